@@ -1,0 +1,5 @@
+"""Loss matrices from CSV, TSV, NPY and Parquet files."""
+
+from .losses import LossMatrix, read_losses
+
+__all__ = ["LossMatrix", "read_losses"]
