@@ -1,0 +1,80 @@
+"""A Monte Carlo verification lab for PAC-Bayes bounds.
+
+Names load on first use, so importing the package neither imports JAX nor changes a setting.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from chernoff_lab import bounds, laws, posteriors, worlds
+    from chernoff_lab.bounds import assume, controls
+    from chernoff_lab.bounds.cgf import cgf_bound
+    from chernoff_lab.bounds.claim import Bound
+    from chernoff_lab.bounds.decorators import bound, inequality
+    from chernoff_lab.coverage.report import Report
+    from chernoff_lab.coverage.verify import Interrupted, verify
+    from chernoff_lab.files import read_losses
+    from chernoff_lab.numerics.kl import binary_kl, kl_inverse
+    from chernoff_lab.numerics.legendre import inverse_rate, rate
+    from chernoff_lab.studies.sweep import sweep
+
+_MODULES = {
+    "assume": "bounds.assume",
+    "bounds": "bounds",
+    "controls": "bounds.controls",
+    "laws": "laws",
+    "posteriors": "posteriors",
+    "worlds": "worlds",
+}
+_HOMES = {
+    "Bound": "bounds.claim",
+    "Interrupted": "coverage.verify",
+    "Report": "coverage.report",
+    "binary_kl": "numerics.kl",
+    "bound": "bounds.decorators",
+    "cgf_bound": "bounds.cgf",
+    "inequality": "bounds.decorators",
+    "inverse_rate": "numerics.legendre",
+    "kl_inverse": "numerics.kl",
+    "rate": "numerics.legendre",
+    "read_losses": "files",
+    "sweep": "studies.sweep",
+    "verify": "coverage.verify",
+}
+
+__all__ = [
+    "Bound",
+    "Interrupted",
+    "Report",
+    "assume",
+    "binary_kl",
+    "bound",
+    "bounds",
+    "cgf_bound",
+    "controls",
+    "inequality",
+    "inverse_rate",
+    "kl_inverse",
+    "laws",
+    "posteriors",
+    "rate",
+    "read_losses",
+    "sweep",
+    "verify",
+    "worlds",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,177 @@
+"""Assumptions: what a bound asks of a world, of n and of δ. Models of zero prior are exempt."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from chernoff_lab.bounds.envelope import excess_over
+from chernoff_lab.laws import Law
+from chernoff_lab.laws.stack import families
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.worlds import World
+from chernoff_lab.worlds.models import Models
+
+
+@dataclass(frozen=True)
+class Assumption:
+    needs: str
+    objection: Callable[[World, int, float], str | None]
+    """Why a world, n and δ do not meet it, or None if they do."""
+    binding: bool = False
+    """Whether the claim is meaningless without it, so that it is checked even for a misuse."""
+
+    def __repr__(self) -> str:
+        return self.needs
+
+
+Assumptions = Assumption | Sequence[Assumption]
+
+
+class AssumptionError(ValueError):
+    """A world lies outside a bound's assumptions."""
+
+
+def all_of(assumes: Assumptions) -> tuple[Assumption, ...]:
+    listed = tuple(assumes) if isinstance(assumes, list | tuple) else (assumes,)
+    for item in listed:
+        if not isinstance(item, Assumption):
+            raise ValueError(
+                f"assumes= takes items of cl.assume, such as cl.assume.unit_interval or "
+                f"cl.assume.bounded(0, 5), or a list of them; got {item!r}."
+            )
+    return tuple(item for item in listed if isinstance(item, Assumption))
+
+
+def check(name: str, assumes: Sequence[Assumption], world: World, n: int, delta: float) -> None:
+    for assumption in assumes:
+        if objection := assumption.objection(world, n, delta):
+            misuse = (
+                " Choose another bound or world, or study the misuse with "
+                "check_assumptions=False (--no-check-assumptions)."
+            )
+            way_out = "" if assumption.binding else misuse
+            raise AssumptionError(f"{name} needs {assumption.needs}, and {objection}.{way_out}")
+
+
+def _each_model(
+    needs: str, holds: Callable[[World], Numbers], fault: Callable[[World, int], str]
+) -> Assumption:
+    def objection(world: World, n: int, delta: float) -> str | None:
+        broken = ~np.asarray(holds(world)) & (world.prior > 0)
+        if not broken.any():
+            return None
+        index = int(broken.argmax())
+        name = next(law.name for law, places in families(world.law) if index in places)
+        return f"model {index} ({name}) {fault(world, index)}"
+
+    return Assumption(needs, objection)
+
+
+def _losses(world: World, index: int) -> str:
+    low, high = (end[index] for end in world.truth("support"))
+    unbounded = "is unbounded, with" if np.isinf([low, high]).any() else "has"
+    return f"{unbounded} losses from {low:.10g} to {high:.10g}"
+
+
+def bounded(low: float, high: float) -> Assumption:
+    """Every loss lies in [low, high]."""
+    if not low <= high:
+        raise ValueError(f"bounded needs low <= high, got {low} and {high}.")
+
+    def holds(world: World) -> Numbers:
+        least, greatest = world.truth("support")
+        rounding = 4e-16 * np.abs([low, high])  # an affine map may miss its end by a last digit
+        return (least >= low - rounding[0]) & (greatest <= high + rounding[1])
+
+    return _each_model(f"losses in [{low:g}, {high:g}]", holds, _losses)
+
+
+def _is_zero_one(world: World) -> Numbers:
+    # On [0, 1], E ℓ(1 − ℓ) vanishes only if every loss is 0 or 1.
+    (low, high), risk = world.truth("support"), world.truth("risk")
+    two_point = np.isclose(world.truth("variance"), risk * (1 - risk), 1e-11, 4e-16 * risk)
+    return np.isin(low, [0, 1]) & np.isin(high, [0, 1]) & two_point
+
+
+def _has_cgf(world: World) -> Numbers:
+    if (bounded_below := np.isfinite(world.truth("support")[0])).all():
+        return True
+    spread = np.sqrt(world.truth("variance"))
+    tilt = 1e-9 / np.where((spread > 0) & np.isfinite(spread), spread, 1)
+    return bounded_below | np.isfinite(world.law.cgf(tilt))
+
+
+def _finite(needs: str, fact: str) -> Assumption:
+    return _each_model(
+        needs,
+        lambda world: np.isfinite(world.truth(fact)),
+        lambda *_: f"has an infinite {fact.replace('_', ' ')}",
+    )
+
+
+finite_cgf = _each_model(
+    "a CGF that is finite at some positive tilt", _has_cgf, lambda *_: "has a heavy lower tail"
+)
+nonnegative = Assumption("non-negative losses", bounded(0, np.inf).objection)
+unit_interval = bounded(0, 1)
+zero_one = _each_model("0–1 losses", _is_zero_one, lambda *_: "takes other values")
+sub_gaussian = _finite("losses that are sub-Gaussian in both tails", "variance_proxy")
+lower_sub_gaussian = _finite("a sub-Gaussian lower tail", "lower_variance_proxy")
+finite_variance = _finite("a finite variance", "variance")
+one_model = Assumption(
+    "a single model",
+    lambda world, *_: f"the world has {k}" if (k := np.count_nonzero(world.prior)) > 1 else None,
+)
+
+
+def cgf_below(psi: Callable[..., Numbers]) -> Assumption:
+    """Every model's CGF is at most psi(tilt), or psi(models, tilt), at all positive tilts."""
+
+    def objection(world: World, n: int, delta: float) -> str | None:
+        excess = excess_over(psi, world)
+        return None if excess is None else str(excess)
+
+    return Assumption("a CGF at most psi", objection)
+
+
+def family(kind: type[Law]) -> Assumption:
+    """Every model's law is of this class. Exponential counts as Gamma, Bernoulli as Discrete."""
+    if not (isinstance(kind, type) and issubclass(kind, Law)):
+        raise ValueError(f"family needs a class of law, such as cl.laws.Gamma, got {kind!r}.")
+
+    def holds(world: World) -> Numbers:
+        result = np.zeros(world.count, bool)
+        for law, places in families(world.law):
+            result[places] = isinstance(law, kind)
+        return result
+
+    return _each_model(f"{kind.__name__} losses", holds, lambda *_: "is of another family")
+
+
+def n_at_least(least: int) -> Assumption:
+    least = checks.whole("n_at_least's argument", least, 1, np.inf)
+    return Assumption(f"n ≥ {least}", lambda _, n, delta: f"n is {n}" if n < least else None)
+
+
+def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") -> Assumption:
+    """Any condition on the truth, n and δ. It returns a boolean, or one for each model."""
+
+    def objection(world: World, n: int, delta: float) -> str | None:
+        with float64():
+            holds = np.asarray(condition(world.models, n, delta), bool)
+        if holds.shape == (world.count,):
+            return _each_model("", lambda _: holds, lambda *_: "breaks it").objection(world, n, delta)
+        return None if holds.all() else f"it is false at n = {n}, delta = {delta:g}"
+
+    return Assumption(needs or "its stated condition", objection)
+
+
+def binding(assumption: Assumption) -> Assumption:
+    return dataclasses.replace(assumption, binding=True)
+
+
+two_examples = binding(n_at_least(2))
+"""What a bound needs if it divides by n − 1."""

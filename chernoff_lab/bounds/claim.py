@@ -1,0 +1,113 @@
+"""What a bound is: two sides, a scope, assumptions and a source."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from chernoff_lab.bounds.assume import Assumption
+from chernoff_lab.bounds.shortcut import Shortcut
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
+
+Sides = Callable[[Posterior, Models, Array, Array], tuple[Numbers, Numbers]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A bound with its parameters filled in. It claims left ≤ right."""
+
+    sides: Sides
+    assumes: tuple[Assumption, ...]
+    on_risk: bool
+    """Whether the left side is the posterior's true risk."""
+    shortcut: Shortcut | None = None
+    constants: Mapping[str, Callable[[Models, int], Numbers]] = field(default_factory=dict)
+    """Values worked out once from the truth and n, which the sides read as features."""
+
+
+def _is_schedule(parameter: inspect.Parameter, value: Any) -> bool:
+    """Whether a value is a function of n, as opposed to a parameter that is itself a function."""
+    if not callable(value):
+        return False
+    if isinstance(parameter.default, int | float) or str(parameter.annotation).startswith(
+        ("float", "<class 'float'>")
+    ):
+        return True
+    return getattr(getattr(value, "__code__", None), "co_varnames", ())[:1] == ("n",)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bound:
+    """A claim with its name, scope and source. Calling it sets its parameters.
+
+    A numeric parameter may be given as a function of n.
+    """
+
+    name: str
+    recipe: Callable[..., Claim]
+    signature: inspect.Signature = field(default_factory=inspect.Signature)
+    statement: str = ""
+    source: str = ""
+    posterior: Any = "worst-case"
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, *values: Any, **named: Any) -> "Bound":
+        try:
+            given = self.signature.bind_partial(*values, **named).arguments
+        except TypeError as error:
+            names = ", ".join(self.signature.parameters) or "none"
+            raise ValueError(f"{self.name}: {error}. Its parameters are: {names}.") from None
+        return dataclasses.replace(self, arguments={**self.arguments, **given})
+
+    def _values(self) -> dict[str, Any]:
+        parameters = self.signature.parameters
+        values = {name: self.arguments.get(name, p.default) for name, p in parameters.items()}
+        if missing := [name for name, value in values.items() if value is inspect.Parameter.empty]:
+            call = ", ".join(f"{name}=..." for name in missing)
+            raise ValueError(f"{self.name} needs {' and '.join(missing)}: use {self.name}({call}).")
+        return values
+
+    def schedule(self, n: int) -> dict[str, np.float64]:
+        """The values at n of those parameters that are functions of n."""
+        with float64():
+            return {
+                name: checks.finite(f"{name} at n = {n}", value(n))
+                for name, value in self._values().items()
+                if _is_schedule(self.signature.parameters[name], value)
+            }
+
+    def claim(self, scheduled: Mapping[str, Numbers]) -> Claim:
+        """The claim, given the result of `schedule`, which may be traced."""
+        return self.recipe(**(self._values() | dict(scheduled)))
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            if callable(value):
+                return getattr(value, "__name__", "function").replace("<lambda>", "function")
+            return f"{value:g}" if isinstance(value, float) else " ".join(f"{value!r:.40}".split())
+
+        shown = ", ".join(f"{name}={show(value)}" for name, value in self.arguments.items())
+        return f"{self.name}({shown})" if shown else self.name
+
+
+def first_paragraph(function: Callable[..., Any]) -> str:
+    return " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+
+
+def catalogued(source: str, posterior: str = "worst-case") -> Callable[[Callable[..., Claim]], Bound]:
+    """Turns a function from parameters to a claim into a bound, stated in its docstring."""
+
+    def decorate(recipe: Callable[..., Claim]) -> Bound:
+        signature, statement = inspect.signature(recipe), first_paragraph(recipe)
+        bound = Bound(recipe.__name__, recipe, signature, statement, source, posterior)
+        object.__setattr__(bound, "__doc__", recipe.__doc__)
+        return bound
+
+    return decorate

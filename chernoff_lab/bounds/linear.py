@@ -1,0 +1,67 @@
+"""Shortcuts for claims that reduce to one score, or one penalty, for each model."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.bounds.assume import Assumptions
+from chernoff_lab.bounds.claim import Claim
+from chernoff_lab.bounds.decorators import upper_bound
+from chernoff_lab.bounds.shortcut import (
+    SAFETY,
+    Level,
+    Plan,
+    Screen,
+    Shortcut,
+    all_finite,
+    best_model,
+    floors_from,
+    ladder,
+    line,
+)
+from chernoff_lab.numerics.scalar import bisect
+from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
+
+
+def jensen_screen(
+    score: Callable[[Array, Array], Array], level: Callable[[Models], Level]
+) -> Shortcut:
+    """The screen of score(risk, empirical risk) ≤ level, for a jointly convex score on [0, 1]²."""
+
+    def plan(models: Models, n: Array, delta: Array) -> Plan:
+        levels, spends = ladder(models.log_prior, *line(level(models), n, delta))
+        risk, live = models.risk + 0 * levels, models.log_prior > -jnp.inf
+
+        def safe(empirical: Array) -> Array:
+            return jnp.vectorize(score)(risk + 0 * empirical, empirical) <= levels - SAFETY * jnp.abs(levels)
+
+        ends = jnp.stack([0 * risk, 0 * risk + 1])
+        limits = jnp.where(safe(ends), ends, bisect(safe, risk + 0 * ends, ends, 48))
+        floors = jnp.where(safe(risk), limits[0], jnp.inf)
+        screen = Screen(jnp.where(live, floors, -jnp.inf), jnp.where(live, limits[1], jnp.inf), spends)
+        low, high = models.read("support")
+        return Plan(screen, jnp.isfinite(levels).all() & jnp.all((low >= 0) & (high <= 1) | ~live))
+
+    return Shortcut(plan)
+
+
+def penalised(penalty: Callable[[Models, Array, Array], Array], assumes: Assumptions) -> Claim:
+    """The claim gap ≤ E_ρ penalty. It is linear in ρ, so a point mass is always worst."""
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        return rho.mean(models.empirical_risk) + rho.mean(penalty(models, n, delta))
+
+    def plan(models: Models, n: Array, delta: Array) -> Plan:
+        gaps = penalty(models, n, delta) + jnp.zeros((1, models.count))
+        screen = Screen(floors_from(models, gaps), None, jnp.zeros_like(gaps))
+        return Plan(screen, all_finite(models, gaps))
+
+    def worst(models: Models, n: Array, delta: Array, _: None) -> Array:
+        return best_model(models, models.risk - models.empirical_risk - penalty(models, n, delta))
+
+    def minimiser(models: Models, n: Array, delta: Array, _: None) -> Array:
+        return best_model(models, -models.empirical_risk - penalty(models, n, delta))
+
+    return upper_bound(bound, assumes, shortcut=Shortcut(plan, worst, worst, minimiser))

@@ -1,0 +1,1 @@
+"""Coverage: judging trials, counting failures, and reporting a verdict."""

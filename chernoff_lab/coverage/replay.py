@@ -1,0 +1,61 @@
+"""One trial, drawn again from its number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.worlds.drawing import Data
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    """A dataset's statistics, the posterior chosen on it, and the claim's two sides there."""
+
+    number: int
+    outcome: str
+    """"covered", "violated", "undecided" or "vacuous"."""
+    left: float
+    right: float
+    kl: float
+    posterior: np.ndarray
+    """The weight of each model."""
+    risk: np.ndarray
+    empirical_risk: np.ndarray
+    sample_variance: np.ndarray | None = None
+    """Present, like `losses`, if the bound needed it to be drawn."""
+    losses: np.ndarray | None = None
+
+    @classmethod
+    def judged(cls, judge: Judge, number: int, data: Data) -> "Trial":
+        outcome, left, right, kl, weights = (field[0] for field in judge.decide(data))
+        return cls(
+            *(number, Outcome(outcome).name.lower(), float(left), float(right), float(kl)),
+            *(weights, judge.world.truth("risk")),
+            **{name: values[0] for name, values in data.items()},
+        )
+
+    @property
+    def violated(self) -> bool:
+        return self.outcome == "violated"
+
+    @property
+    def gap(self) -> np.ndarray:
+        return self.risk - self.empirical_risk
+
+    def __repr__(self) -> str:
+        heaviest = [i for i in np.argsort(-self.posterior, kind="stable")[:5] if self.posterior[i] != 0]
+        rest = np.count_nonzero(self.posterior) - len(heaviest)
+        return "\n".join(
+            [
+                f"trial {self.number}: {self.outcome}",
+                f"  left {self.left:.8g}, right {self.right:.8g}, KL {self.kl:.4g}",
+                f"  {'model':>7} {'weight':>10} {'risk':>12} {'empirical':>12}",
+                *(
+                    f"  {i:>7} {self.posterior[i]:>10.4g} {self.risk[i]:>12.6g} "
+                    f"{self.empirical_risk[i]:>12.6g}"
+                    for i in heaviest
+                ),
+                *([f"  and {rest:,} lighter models"] if rest else []),
+            ]
+        )

@@ -1,0 +1,49 @@
+"""Spreads a range of trials over threads, in tasks short enough to keep a run responsive."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import jax
+
+Result = TypeVar("Result")
+
+_TASK_SECONDS = 0.15
+
+
+def thread_count() -> int:
+    """Each core runs its own blocks. An accelerator needs two threads, to be fed while one waits."""
+    if jax.default_backend() != "cpu":
+        return 2
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16)
+
+
+def in_order(work: Callable[[int, int], Result], trials: int, unit: int) -> Iterator[Result]:
+    """`work(start, stop)` over consecutive ranges, each a multiple of `unit`, yielded in order."""
+    threads, size, start = thread_count(), unit, 0
+    running: deque[Future[Result]] = deque()
+
+    def timed(start: int, stop: int) -> Result:
+        nonlocal size
+        began = time.perf_counter()
+        result = work(start, stop)
+        growth = min(_TASK_SECONDS / (time.perf_counter() - began), 16)
+        size = max(int((stop - start) * growth) // unit, 1) * unit
+        return result
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        while running or start < trials:
+            while start < trials and len(running) <= threads:
+                # Tasks shrink near the end, so that the threads finish together.
+                share = max(-(-(trials - start) // (threads * unit)) * unit, size // 8 // unit * unit)
+                stop = min(start + min(size, share), trials)
+                running.append(pool.submit(timed, start, stop))
+                start = stop
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,269 @@
+"""Laws with finitely many values."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.laws.law import Law, atoms_first, spread_over, together
+from chernoff_lab.numerics import checks, variates
+from chernoff_lab.numerics.elementary import deviance, exp_excess, log
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers, float64, is_traced, portable, real
+
+MOST_CELLS = 2**29
+_CHUNK = 2**17  # terms summed at a time, so that they stay in cache
+_FEW_ATOMS = 32
+DRAWS_PER_ATOM = 10
+"""Drawing how often an atom occurs costs about as much as this many single losses."""
+
+
+def _average(term: Callable[[Array], Array], atoms: Array, masses: Array | None, like: Any) -> Array:
+    """The mean of term(atom) along axis 0, in chunks. `like` has the result's shape and dtype."""
+    count = len(atoms)
+    size = min(count, max(_CHUNK // max(like.size, 1), 4))
+
+    def chunk(start: Numbers, size: int) -> Array:
+        def rows(array: Array) -> Array:
+            array = jax.lax.dynamic_slice_in_dim(array, start, size)
+            return atoms_first(array, like.ndim).astype(like.dtype)
+
+        terms = term(rows(atoms))
+        return jnp.sum(terms if masses is None else rows(masses) * terms, 0)
+
+    whole, rest = divmod(count, size)
+    total = chunk(0, size) if whole == 1 else jnp.zeros(like.shape, like.dtype)
+    if whole > 1:
+        total = jax.lax.fori_loop(0, whole, lambda i, sum: sum + chunk(i * size, size), total)
+    if rest:
+        total += chunk(whole * size, rest)
+    return total / count if masses is None else total
+
+
+@portable
+def _summary(atoms: Array, masses: Array | None) -> tuple[Array, Array, Array]:
+    """Least value, greatest value and mean."""
+    present = True if masses is None else masses > 0
+    low = jnp.min(jnp.where(present, atoms, jnp.inf), 0).astype(float)
+    high = jnp.max(jnp.where(present, atoms, -jnp.inf), 0).astype(float)
+    # Averaging the excess keeps a constant loss's mean exact.
+    return low, high, jnp.minimum(low + _average(lambda x: x - low, atoms, masses, low), high)
+
+
+def pick(array: Array, index: Array) -> Array:
+    """array[index] along axis 0, separately for each model."""
+    array = atoms_first(jnp.asarray(array), index.ndim)
+    return jnp.take_along_axis(array, index[None], 0, mode="promise_in_bounds")[0]
+
+
+class Atomic(Law):
+    """What `Discrete` and `Empirical` share. `masses` is None where all atoms are equally likely."""
+
+    atoms: Numbers
+    masses: Numbers
+    low: Numbers
+    high: Numbers
+    mean: Numbers
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return np.shape(self.mean)
+
+    @property
+    def support(self) -> tuple[Numbers, Numbers]:
+        return self.low, self.high
+
+    @property
+    @portable
+    def variance(self) -> Numbers:
+        return self.expect(lambda loss: (loss - self.mean) ** 2)
+
+    @property
+    def slow_cgf(self) -> bool:
+        return len(self.atoms) > _FEW_ATOMS
+
+    def expect(self, function: Callable[[Array], Array]) -> Array:
+        def term(loss: Array) -> Array:
+            # An atom of no mass may lie outside the support, where the function is not defined.
+            return jnp.asarray(function(jnp.clip(loss, self.low, self.high)), float)
+
+        return _average(
+            term if self.masses is not None else lambda loss: jnp.asarray(function(loss), float),
+            *(self.atoms, self.masses, jnp.asarray(self.mean)),
+        )
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        return self.tail(tilt)[0]
+
+    def tail(self, tilt: Array) -> tuple[Array, Array]:
+        end = jnp.where(tilt < 0, self.high, self.low)
+        asymptote = tilt * (self.mean - end)
+        # About the mean the sum has no cancellation; about the end it cannot overflow.
+        centred = asymptote < 0.4 * math.log(jnp.finfo(asymptote.dtype).max)
+        anchor = jnp.where(centred, self.mean, end)
+
+        def term(loss: Array) -> Array:
+            y = tilt * (anchor - loss)
+            if self.masses is not None:
+                y = jnp.where((loss < self.low) | (loss > self.high), 0, y)
+            return jnp.where(centred, exp_excess(y), jnp.exp(y))
+
+        total = _average(term, self.atoms, self.masses, asymptote)
+        near, far = jnp.log1p(total), log(jnp.where(centred, 1, total))
+        return jnp.where(centred, near, asymptote + far), jnp.where(centred, asymptote - near, -far)
+
+    def sums_directly(self, n: int) -> bool:
+        return n > DRAWS_PER_ATOM * (len(self.atoms) - 2)
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        atoms = jnp.asarray(self.atoms)
+        return variates.fold_multinomial(
+            noise,
+            n,
+            jnp.ones(len(atoms)) if self.masses is None else jnp.asarray(self.masses),
+            lambda total, index, count: total + count * atoms[index],
+            jnp.zeros(noise.shape),
+        )
+
+
+class Discrete(Atomic):
+    """A loss that takes the given values with the given probabilities, both along the last axis.
+
+    >>> print(Discrete([0.0, 1.0, 4.0], [0.5, 0.25, 0.25]).mean)
+    1.25
+    """
+
+    def __init__(self, values: Numbers, probabilities: Numbers) -> None:
+        values = checks.finite("values", values)
+        probabilities = checks.distribution("probabilities", probabilities)
+        if values.shape[-1:] != probabilities.shape[-1:]:
+            raise ValueError(
+                f"Discrete needs one probability for each value along the last axis, got shapes "
+                f"{values.shape} and {probabilities.shape}."
+            )
+        xp = jnp if is_traced(values, probabilities) else np
+        atoms, masses = (xp.moveaxis(array, -1, 0) for array in together(values, probabilities))
+        order = xp.argsort(atoms, 0)
+        self.atoms, self.masses = (xp.take_along_axis(array, order, 0) for array in (atoms, masses))
+        self.low, self.high, self.mean = _summary(self.atoms, self.masses)
+
+    def at_score(self, z: Array) -> Array:
+        masses = jax.lax.stop_gradient(jnp.asarray(self.masses))
+        below, above = jax.lax.cumsum(masses)[:-1], jax.lax.cumsum(masses, reverse=True)[1:]
+        cuts = jnp.sign(above - below) * jax.scipy.special.ndtri(jnp.minimum(below, above))
+        index = jnp.zeros(jnp.broadcast_shapes(z.shape, self.batch_shape), jnp.int32)
+        for power in reversed(range(len(cuts).bit_length())):
+            further = jnp.minimum(index + 2**power, len(cuts))
+            index = jnp.where(z > pick(cuts, further - 1), further, index)
+        return pick(self.atoms, index)
+
+
+class Bernoulli(Discrete):
+    """The 0–1 loss of a classifier that errs with probability p."""
+
+    def __init__(self, p: Numbers) -> None:
+        p = checks.unit("p", p)
+        xp = jnp if is_traced(p) else np
+        self.atoms, self.masses = xp.stack([0 * p, 0 * p + 1]), xp.stack([1 - p, p])
+        self.low, self.high, self.mean = 1.0 * (p == 1), 1.0 * (p > 0), p
+
+    @property
+    def p(self) -> Numbers:
+        return self.mean
+
+    @property
+    def variance(self) -> Numbers:
+        return self.p * (1 - self.p)
+
+    @property
+    @portable
+    def variance_proxy(self) -> Numbers:
+        """(2p − 1)/(2 ln(p/(1 − p))) (Kearns and Saul, 1998)."""
+        bias = 2 * self.p - 1
+        fair, certain = jnp.abs(bias) < 1e-4, self.variance == 0
+        p = jnp.where(fair | certain, 0.25, self.p)
+        proxy = (p - 0.5) / (jnp.log(p) - jnp.log1p(-p))
+        return jnp.where(fair, 1 / 4 - bias**2 / 12, jnp.where(certain, 0, proxy))
+
+    @property
+    @portable
+    def lower_variance_proxy(self) -> Numbers:
+        return jnp.where(self.p > 0.5, self.variance_proxy, self.variance)
+
+    @property
+    @portable
+    def upper_variance_proxy(self) -> Numbers:
+        return jnp.where(self.p < 0.5, self.variance_proxy, self.variance)
+
+    def rate_inside(self, gap: Array) -> Array:
+        p = self.p + 0 * gap
+        return deviance(p - gap, p, gap) + deviance(1 - p + gap, 1 - p, -gap)
+
+    def at_score(self, z: Array) -> Array:
+        return (-z < jax.scipy.special.ndtri(self.p)).astype(float)
+
+
+def checked_losses(losses: Numbers) -> Numbers:
+    """A loss matrix as an array, with its shape checked; float32 is left as it is."""
+    if not isinstance(losses, Array):
+        try:
+            cells = math.prod(np.shape(losses))
+            losses = losses if cells > MOST_CELLS else real(losses)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"losses must be an array of numbers, examples by models ({error}). "
+                "For a file, use read_losses(path)."
+            ) from None
+    if np.ndim(losses) not in (1, 2) or not 0 < math.prod(np.shape(losses)) <= MOST_CELLS:
+        raise ValueError(
+            f"losses must have shape (examples,) or (examples, models), with 1 to {MOST_CELLS:,} "
+            f"cells, got shape {np.shape(losses)}."
+        )
+    return losses if jnp.issubdtype(losses.dtype, jnp.floating) else real(losses)
+
+
+class Empirical(Atomic):
+    """The law that picks one of the given losses at random: (examples,) or (examples, models).
+
+    Its CGF and rate describe the sample. As estimates of a population's they certify nothing.
+
+    >>> print(f"{Empirical([0.0, 1.0, 1.0, 2.0]).inverse_rate(10.0):.9f}")
+    1.000000000
+    """
+
+    def __init__(self, losses: Numbers) -> None:
+        losses = checked_losses(losses)
+        if not is_traced(losses):
+            with float64():
+                losses = jax.device_put(losses)
+        self.atoms, self.masses = losses, None
+        self.low, self.high, self.mean = _summary(losses, None)
+        if not is_traced(losses) and not np.isfinite([self.low, self.high, self.mean]).all():
+            checks.finite("Every loss", losses)
+
+    def draw(self, noise: Noise) -> Array:
+        return pick(self.atoms, noise.index(len(self.atoms))).astype(float)
+
+    def with_scores(self) -> Law:
+        return Empirical(np.sort(self.atoms, 0))
+
+    def at_score(self, z: Array) -> Array:
+        rank = jnp.minimum(jax.scipy.special.ndtr(z) * len(self.atoms), len(self.atoms) - 1)
+        shape = jnp.broadcast_shapes(z.shape, self.batch_shape)
+        return pick(self.atoms, spread_over(rank.astype(jnp.int32), shape)).astype(float)
+
+
+def lattice(mass: Callable[[np.ndarray], np.ndarray], first: Numbers, last: Numbers) -> Discrete:
+    """The law on first, first + 1, … up to `last`, from a probability function."""
+    count = np.max(last - first) + 1
+    if not count * np.size(first) <= 2**24:
+        raise ValueError(
+            f"Listing this law's values takes {count:.3g} entries for each of {np.size(first)} "
+            f"models; the limit is {2**24:,} in all. Use a continuous law, or fewer models."
+        )
+    values = first + atoms_first(np.arange(int(count)), np.ndim(first))
+    return Discrete(np.moveaxis(values, 0, -1), np.moveaxis(mass(values), 0, -1))

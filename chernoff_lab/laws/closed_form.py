@@ -1,0 +1,175 @@
+"""Laws whose CGF is a formula and whose sums can be drawn in one step."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from chernoff_lab.laws.atomic import Discrete, lattice
+from chernoff_lab.laws.law import INFINITE, Law, together
+from chernoff_lab.laws.quantiles import Scored
+from chernoff_lab.numerics import checks, variates
+from chernoff_lab.numerics.elementary import deviance, exp_excess, log_shortfall, normal_hazard
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers, portable
+
+
+class Gaussian(Law):
+    """Λ(λ) = sd²λ²/2. With sd = 0 it is a constant loss."""
+
+    mean: Numbers
+    sd: Numbers
+
+    def __init__(self, mean: Numbers = 0.0, sd: Numbers = 1.0) -> None:
+        self.mean, self.sd = together(checks.finite("mean", mean), checks.nonnegative("sd", sd))
+
+    @property
+    def variance(self) -> Numbers:
+        return self.sd**2
+
+    lower_variance_proxy = upper_variance_proxy = variance_proxy = variance
+
+    @property
+    @portable
+    def support(self) -> tuple[Numbers, Numbers]:
+        reach = jnp.where(self.sd > 0, jnp.inf, 0)
+        return self.mean - reach, self.mean + reach
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        return (self.sd * tilt) ** 2 / 2
+
+    def rate_inside(self, gap: Array) -> Array:
+        return (gap / jnp.where(self.sd > 0, self.sd, jnp.inf)) ** 2 / 2
+
+    def at_score(self, z: Array) -> Array:
+        return self.mean + self.sd * z
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        return n * self.mean + jnp.sqrt(n) * self.sd * noise.normal()
+
+
+class Laplace(Law):
+    """Λ(λ) = −ln(1 − scale²λ²) on |λ| < 1/scale: a light tail with no variance proxy."""
+
+    mean: Numbers
+    scale: Numbers
+    atomless = True
+
+    def __init__(self, mean: Numbers = 0.0, scale: Numbers = 1.0) -> None:
+        self.mean, self.scale = together(
+            checks.finite("mean", mean), checks.positive("scale", scale)
+        )
+
+    @property
+    def variance(self) -> Numbers:
+        return 2 * self.scale**2
+
+    lower_variance_proxy = upper_variance_proxy = INFINITE
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        square = (self.scale * tilt) ** 2
+        return jnp.where(square >= 1, jnp.inf, -jnp.log1p(-jnp.where(square >= 1, 0, square)))
+
+    def at_score(self, z: Array) -> Array:
+        return self.mean + self.scale * jnp.sign(z) * (normal_hazard(jnp.abs(z)) - np.log(2))
+
+    def draw(self, noise: Noise) -> Array:
+        return self.mean + self.scale * (noise.exponential() - noise.exponential())
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        return n * self.mean + self.scale * (variates.gamma(noise, n) - variates.gamma(noise, n))
+
+
+class Gamma(Law):
+    """Λ(λ) = shape·(λ·scale − ln(1 + λ·scale)). A scaled χ² is the squared loss of regression."""
+
+    shape: Numbers
+    scale: Numbers
+    atomless = True
+    support = (0.0, np.inf)
+
+    def __init__(self, shape: Numbers, scale: Numbers = 1.0) -> None:
+        self.shape, self.scale = together(
+            checks.positive("shape", shape), checks.positive("scale", scale)
+        )
+
+    @property
+    def mean(self) -> Numbers:
+        return self.shape * self.scale
+
+    @property
+    def variance(self) -> Numbers:
+        return self.shape * self.scale**2
+
+    lower_variance_proxy, upper_variance_proxy = variance, INFINITE
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        x = self.scale * tilt
+        return jnp.where(x <= -1, jnp.inf, self.shape * log_shortfall(jnp.where(x <= -1, 0, x)))
+
+    def rate_inside(self, gap: Array) -> Array:
+        return deviance(self.mean + 0 * gap, self.mean - gap, -gap) / self.scale
+
+    def draw(self, noise: Noise) -> Array:
+        return self.draw_sum(noise, 1)
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        return self.scale * variates.gamma(noise, n * self.shape)
+
+    def with_scores(self) -> Law:
+        return Scored.of(
+            self,
+            lambda p: self.scale * special.gammaincinv(self.shape, p),
+            lambda p: self.scale * special.gammainccinv(self.shape, p),
+        )
+
+
+class Exponential(Gamma):
+    """The Gamma law of shape 1."""
+
+    def __init__(self, scale: Numbers = 1.0) -> None:
+        super().__init__(1.0, scale)
+
+    def at_score(self, z: Array) -> Array:
+        return self.scale * normal_hazard(z)
+
+    def draw(self, noise: Noise) -> Array:
+        return self.scale * noise.exponential()
+
+    def with_scores(self) -> Law:
+        return self
+
+
+class Poisson(Law):
+    """Λ(λ) = mean·(e^−λ − 1 + λ). It has an atom at 0, so its inverse rate saturates."""
+
+    mean: Numbers
+    support = (0.0, np.inf)
+
+    def __init__(self, mean: Numbers) -> None:
+        self.mean = checks.positive("mean", mean)
+
+    @property
+    def variance(self) -> Numbers:
+        return self.mean
+
+    lower_variance_proxy, upper_variance_proxy = variance, INFINITE
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        return self.mean * exp_excess(-tilt)
+
+    def rate_inside(self, gap: Array) -> Array:
+        return deviance(self.mean - gap, self.mean + 0 * gap, gap)
+
+    def draw(self, noise: Noise) -> Array:
+        return self.draw_sum(noise, 1)
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        return variates.poisson(noise, n * self.mean)
+
+    def with_scores(self) -> Discrete:
+        from scipy import stats
+
+        reach = 12 * np.sqrt(self.mean) + 30  # under 1e-30 of the mass lies beyond
+        first = np.maximum(np.floor(self.mean - reach), 0)
+        return lattice(stats.poisson(self.mean).pmf, first, self.mean + reach)

@@ -1,0 +1,125 @@
+"""A slow CGF replaced by piecewise polynomials, so that a world can evaluate it on every trial.
+
+With D = mean − least loss and A(λ) = λD − Λ(λ), the function ln(Λ/A) of ln(λD) is smooth, and
+straight at both ends. Interpolating it keeps Λ precise at small tilts, and A at large ones, where
+an error in A would turn a tie into a violation. The relative error of Λ is about 1e-11.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from equinox.internal import unvmap_any
+from jax import Array
+from numpy.polynomial import chebyshev
+
+from chernoff_lab.laws.atomic import pick
+from chernoff_lab.laws.law import Law
+from chernoff_lab.numerics.elementary import log, polynomial
+from chernoff_lab.numerics.legendre import transform
+from chernoff_lab.numerics.precision import Numbers, portable
+
+_LOW, _HIGH, _WIDEST, _NARROWEST = -48.0, 32.0, 8.0, 0.125
+_POINTS = chebyshev.chebpts1(14)
+_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, len(_POINTS) - 1))
+_TO_POWERS = np.stack(
+    [np.pad(chebyshev.cheb2poly(row), (0, len(row) - 1 - k)) for k, row in enumerate(np.eye(14))], 1
+)
+_MODELS_AT_A_TIME = 2048
+
+
+class Interpolated(Law):
+    """`exact`, with its CGF at positive tilts read from a table."""
+
+    exact: Law
+    powers: Numbers  # (degree + 1, pieces, models)
+    cells: Numbers  # the piece, its centre and its half-width, for each narrowest interval
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.exact.batch_shape
+
+    @property
+    def mean(self) -> Numbers:
+        return self.exact.mean
+
+    @property
+    def support(self) -> tuple[Numbers, Numbers]:
+        return self.exact.support
+
+    @property
+    def atomless(self) -> bool:
+        return self.exact.atomless
+
+    def model(self, index: Numbers) -> Law:
+        return Interpolated(self.exact.model(index), self.powers[..., index], self.cells)
+
+    def _lower_cgf(self, tilt: Array) -> Array:
+        asymptote = tilt * self.gap_range[1]
+        positive = asymptote > 0
+        s = log(jnp.where(positive, asymptote, 1))
+        cell = jnp.clip((s - _LOW) / _NARROWEST + 1, 0, self.cells.shape[1] - 1).astype(jnp.int32)
+        piece, centre, radius = (row.at[cell].get(mode="promise_in_bounds") for row in self.cells)
+        powers = [pick(power, piece.astype(jnp.int32)) for power in self.powers]
+        value = asymptote * jax.nn.sigmoid(polynomial((s - centre) / radius, powers))
+        # Only the curvature at zero matters here: it is where a solver gets its first guess.
+        return jnp.where(positive, value, asymptote**2 * jnp.exp(self.powers[0, 0] - _LOW))
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        return jax.lax.cond(
+            unvmap_any(tilt < 0),
+            lambda: jnp.where(tilt < 0, self.exact.cgf(tilt), self._lower_cgf(tilt)),
+            lambda: self._lower_cgf(tilt),
+        )
+
+    def rate_inside(self, gap: Array) -> Array:
+        return transform(self._lower_cgf, gap)
+
+
+@portable
+def _log_ratios(law: Law, points: Array) -> Array:
+    reach = law.gap_range[1]
+
+    def log_ratio(s: Array) -> Array:
+        cgf, deficit = law.tail(jnp.exp(s) / jnp.where(reach > 0, reach, 1))
+        return jnp.where(reach > 0, jnp.log(cgf / deficit), 0)
+
+    return jax.lax.map(log_ratio, points)
+
+
+def _interpolate(law: Law) -> Interpolated:
+    (count,) = law.batch_shape
+    batches = [
+        law.model(np.arange(start, start + _MODELS_AT_A_TIME) % count)
+        for start in range(0, count, _MODELS_AT_A_TIME)
+    ] if count > _MODELS_AT_A_TIME else [law]
+    pieces = []
+    pending = [(centre, _WIDEST / 2) for centre in np.arange(_HIGH - _WIDEST / 2, _LOW, -_WIDEST)]
+    while pending:
+        centre, radius = pending.pop()
+        points = centre + radius * _POINTS
+        values = np.concatenate([_log_ratios(batch, points) for batch in batches], -1)[:, :count]
+        series = _TO_CHEBYSHEV @ values
+        # An error in the log ratio matters to Λ in proportion to A/λD.
+        allowed = np.minimum(3e-11 * (1 + np.exp(values.min(0))), 1e-6)
+        if 2 * radius > _NARROWEST and np.any(np.abs(series[-2:]) > allowed):
+            pending += [(centre + radius / 2, radius / 2), (centre - radius / 2, radius / 2)]
+        else:
+            pieces.append((centre, radius, _TO_POWERS @ series))
+
+    def straight(centre: float, radius: float, powers: np.ndarray, end: int) -> tuple:
+        line = np.zeros_like(powers)
+        line[0] = np.polynomial.polynomial.polyval(end, powers)
+        line[1] = 1 if end > 0 else (powers.sum(0) - line[0]) / (2 * radius)
+        return centre + end * radius, 1.0, line
+
+    spans = [1, *(round(2 * radius / _NARROWEST) for _, radius, _ in pieces), 1]
+    centres, radii, powers = zip(straight(*pieces[0], -1), *pieces, straight(*pieces[-1], 1), strict=True)
+    cells = np.repeat([np.arange(len(spans)), centres, radii], spans, 1)
+    # Padding lets worlds of one shape share compiled code.
+    padding = [np.zeros_like(powers[0])] * (-len(powers) % 32)
+    return Interpolated(law, np.stack([*powers, *padding], 1), cells)
+
+
+def with_fast_cgf(law: Law) -> Law:
+    """A one-dimensional batch of laws, with every slow CGF in it interpolated."""
+    return _interpolate(law) if law.slow_cgf else law.map_parts(with_fast_cgf)

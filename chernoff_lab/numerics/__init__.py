@@ -1,0 +1,1 @@
+"""Legendre transforms, the binary kl, quadrature, random bits and confidence limits."""

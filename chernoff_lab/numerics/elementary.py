@@ -1,0 +1,94 @@
+"""Elementary functions that keep their relative precision where the obvious formula cancels."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.numerics.precision import Numbers
+
+
+def polynomial(x: Numbers, coefficients: Sequence[Numbers]) -> Array:
+    """Σ coefficients[k] x^k."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:
+    """An elementwise function's value, slope and curvature."""
+    one = jnp.ones_like(x)
+    (value, slope), (_, curvature) = jax.jvp(lambda x: jax.jvp(function, (x,), (one,)), (x,), (one,))
+    return value, slope, curvature
+
+
+@jax.custom_jvp
+def exp_excess(y: Array) -> Array:
+    """e^y − 1 − y."""
+    series = y * y * polynomial(y, [1 / math.factorial(k) for k in range(2, 13)])
+    return jnp.where(jnp.abs(y) < 0.25, series, jnp.exp(y) - 1 - y)
+
+
+@exp_excess.defjvp
+def _exp_excess_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (y,), (dy,) = primals, tangents
+    value = exp_excess(y)
+    return value, jnp.where(y > -1, value + y, jnp.exp(y) - 1) * dy
+
+
+def _atanh_tail(s: Array) -> Array:
+    """2 atanh(s) − 2s, for |s| ≤ 1/3."""
+    terms = 7 if s.dtype == jnp.float32 else 16
+    return s * s * s * polynomial(s * s, [2 / (2 * k + 3) for k in range(terms)])
+
+
+@jax.custom_jvp
+def log_shortfall(x: Array) -> Array:
+    """x − ln(1 + x), for x > −1."""
+    s = x / (2 + x)
+    return jnp.where(jnp.abs(s) < 1 / 3, x * s - _atanh_tail(s), x - log(1 + x))
+
+
+log_shortfall.defjvps(lambda dx, _, x: dx * (x / (1 + x)))
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """`jnp.log`, in a form that vectorises: XLA's float64 logarithm on a CPU is a scalar call."""
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa in [√½, √2)
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    value = exponent * math.log(2) + (2 * s + _atanh_tail(s))
+    special = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, jnp.inf, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), value, special)
+
+
+log.defjvps(lambda dx, _, x: dx / x)
+
+
+def deviance(q: Array, p: Array, difference: Array) -> Array:
+    """q ln(q/p) + p − q, never negative. The caller supplies p − q, which it knows precisely."""
+    near = jnp.abs(difference) < q / 2
+    close = q * log_shortfall(jnp.where(near, difference, 0) / jnp.where(near, q, 1))
+    tiny = jnp.finfo(q.dtype).tiny
+    far = difference + q * (log(jnp.maximum(q, tiny)) - log(jnp.maximum(p, tiny)))
+    return jnp.where((p == 0) & (q > 0), jnp.inf, jnp.where(near, close, far))
+
+
+def log_sum_exp(exponents: Array, axis: int = -1) -> Array:
+    """ln Σ e^x, where −∞ is an absent term."""
+    top = jax.lax.stop_gradient(jnp.max(exponents, axis, keepdims=True))
+    top = jnp.where(jnp.isfinite(top), top, 0)
+    return log(jnp.sum(jnp.exp(exponents - top), axis)) + jnp.squeeze(top, axis)
+
+
+def normal_hazard(z: Array) -> Array:
+    """−ln(1 − Φ(z)): the standard exponential with the same rank as a normal score."""
+    tail = jax.lax.erfc(jnp.abs(z) / math.sqrt(2)) / 2
+    return jnp.where(z > 0, -log(tail), tail + log_shortfall(-tail))

@@ -1,0 +1,236 @@
+"""The Legendre transform of a convex function of the tilt, and its inverse.
+
+Both are found by Newton's method on logarithms, which is exact in one step for a quadratic and
+does not care about scale. A bracket guards each step. A missing root is ordinary: it means
+that the transform is infinite or that its inverse has saturated.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.numerics.checks import require
+from chernoff_lab.numerics.elementary import derivatives, log
+from chernoff_lab.numerics.precision import Numbers, compiled, float64, is_traced, real, to_numpy
+
+Psi = Callable[[Array], Array]
+
+_MOST_STEPS = 200
+
+
+class _Search(NamedTuple):
+    steps: Array
+    log_tilt: Array
+    low: Array
+    high: Array
+    stride: Array  # the longest step allowed next
+    value: Array
+    saturated: Array
+    done: Array
+
+
+def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Array]:
+    """inf (target + ψ)/λ if `inverse`, else sup λ·target − ψ; the λ; and whether λ ran to ∞."""
+    info = jnp.finfo(target.dtype)
+    eps, edge = float(info.eps), 0.45 * float(np.log(info.max))
+    endless = jnp.isinf(target)
+    target = jnp.minimum(target, eps**-2) if inverse else target
+
+    def step(state: _Search) -> _Search:
+        first, s = state.steps == 0, state.log_tilt
+        tilt = jnp.where(first, 0, jnp.exp(s))
+        value, slope, curvature = derivatives(psi, tilt)
+        # A formula evaluated past its pole is negative and concave there.
+        inside = jnp.isfinite(value) & jnp.isfinite(slope) & ~((value < 0) & (curvature < 0))
+        if inverse:
+            reached, growth = tilt * slope - value, tilt * tilt * curvature
+            objective, noise = (target + value) / tilt, 4 * eps * jnp.abs(tilt * slope)
+            guess = log(2 * target / curvature) / 2
+        else:
+            reached, growth = slope, tilt * curvature
+            objective, noise = tilt * target - value, 16 * eps * target
+            guess = log(target / curvature)
+        miss = target - reached
+        # Far too large a tilt gives only rounding noise, which must not pass for saturation.
+        blind = inverse & inside & (noise > target / 8) & jnp.isinf(state.low)
+        short = inside & (miss > 0) & ~blind
+        low = jnp.where(short, s, state.low)
+        high = jnp.where(short | blind, state.high, s)
+
+        residual = log(target / reached)
+        newton = residual * reached / growth
+        usable = inside & ~blind & (growth > 0) & jnp.isfinite(newton)
+        close = usable & (jnp.maximum(jnp.abs(newton), jnp.abs(residual)) < eps**0.32)
+        flat = inside & ~blind & (jnp.abs(miss) <= noise)
+        longest = jnp.where(inverse & short & (noise > 1e3 * eps * reached), 4, state.stride)
+        move = jnp.where(usable, newton, jnp.where(short, jnp.inf, -jnp.inf))
+        proposal = s + jnp.clip(move, -longest, longest)
+        bracketed = jnp.isfinite(high - low)
+        lost = (proposal <= low) | (proposal >= high) | (jnp.abs(move) > state.stride)
+        proposal = jnp.where(bracketed & lost & ~close, (low + high) / 2, proposal)
+        # Inside a bracket, Newton must keep up with bisection.
+        stride = jnp.where(bracketed, jnp.minimum(high - low, state.stride * 0.75), 2 * state.stride)
+
+        gain = jnp.where(close, miss * newton / 2, 0)
+        objective = objective - gain / tilt if inverse else objective + gain * tilt
+        best = (jnp.minimum if inverse else jnp.maximum)(state.value, objective)
+        best = jnp.where(inside & ~blind, jnp.where(close, objective, best), state.value)
+        unbounded = short & (s >= edge)
+        saturated = unbounded | (flat & ~close & inverse & jnp.isinf(state.high))
+        best = jnp.where(unbounded, slope if inverse else jnp.inf, best)
+        narrow = high - low <= 4 * eps * (1 + jnp.abs(s))
+        stopped = flat | unbounded | narrow | (s <= -edge)
+        resting = jnp.where(narrow, low, s)
+        after = _Search(
+            state.steps,
+            jnp.where(stopped & ~close, resting, jnp.clip(proposal, -edge, edge)),
+            *(low, high, stride, best, saturated, close | stopped),
+        )
+        start = jnp.where(jnp.isfinite(guess), jnp.clip(guess, -edge / 2, edge / 2), 0)
+        origin = jnp.where(jnp.isfinite(slope), slope, 0) if inverse else -value
+        trivial = target <= (0 if inverse else jnp.where(jnp.isfinite(slope), slope, 0))
+        begun = state._replace(
+            log_tilt=jnp.where(trivial, -edge, start),
+            value=jnp.where(trivial, jnp.where(jnp.isnan(origin), 0, origin), state.value),
+            done=trivial | jnp.isnan(target),
+        )
+        new = jax.tree.map(
+            lambda old, a, b: jnp.where(state.done, old, jnp.where(first, a, b)),
+            *(state[1:], begun[1:], after[1:]),
+        )
+        return _Search(state.steps + 1, *new)
+
+    full, no = partial(jnp.full_like, target), jnp.zeros(target.shape, bool)
+    worst = full(jnp.inf if inverse else -jnp.inf)
+    end = jax.lax.while_loop(
+        lambda state: (state.steps < _MOST_STEPS) & ~state.done.all(),
+        step,
+        _Search(jnp.int32(0), full(0), full(-jnp.inf), full(jnp.inf), full(3), worst, no, no),
+    )
+    value, tilt = end.value, jnp.exp(end.log_tilt)
+    if inverse:
+        value = jnp.where(endless & ~end.saturated, jnp.inf, value)
+        # Gradients are taken at a large tilt at which ψ still shows the approach to its asymptote.
+        tilt = jnp.where(end.saturated, jnp.minimum(tilt, eps**-0.64 / jnp.abs(value)), tilt)
+    else:
+        value = jnp.where(value == -jnp.inf, 0, value)  # ψ is infinite at every positive tilt
+    invalid = jnp.isnan(target) | (inverse & (target < 0))
+    return jnp.where(invalid, jnp.nan, value + 0.0), tilt, end.saturated
+
+
+class _Problem(NamedTuple):
+    """A traced ψ, with what it closed over made explicit so that gradients can reach it."""
+
+    program: Any
+    inverse: bool
+
+    def psi(self, constants: list[Array], tilt: Array) -> Array:
+        return jax.core.eval_jaxpr(self.program, constants, tilt)[0]
+
+    def objective(self, constants: list[Array], target: Array, tilt: Array) -> Array:
+        value = self.psi(constants, tilt)
+        return (target + value) / tilt if self.inverse else tilt * target - value
+
+    def solve(self, constants: list[Array], target: Array) -> tuple[Array, Array, Array]:
+        return _optimise(partial(self.psi, constants), target, self.inverse)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _value(problem: _Problem, constants: list[Array], target: Array) -> Array:
+    return problem.solve(constants, target)[0]
+
+
+@_value.defjvp
+def _envelope(problem: _Problem, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value, tilt = _value_and_tilt(problem, *primals)
+    return value, jax.jvp(lambda *free: problem.objective(*free, tilt), primals, tangents)[1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _value_and_tilt(problem: _Problem, constants: list[Array], target: Array) -> tuple[Array, Array]:
+    return problem.solve(constants, target)[:2]
+
+
+@_value_and_tilt.defjvp
+def _implicit(problem: _Problem, primals: Any, tangents: Any) -> Any:
+    """The optimal tilt's own derivative, which second derivatives of the value need."""
+    value, tilt, saturated = problem.solve(*primals)
+
+    def at_optimum(*free: Any) -> tuple[Array, Array, Array]:
+        return derivatives(partial(problem.objective, *free), tilt)
+
+    (_, _, curvature), (value_change, slope_change, _) = jax.jvp(at_optimum, primals, tangents)
+    moves = ~saturated & (curvature != 0) & jnp.isfinite(curvature)
+    factor = jnp.where(moves, -1 / jnp.where(moves, curvature, 1), 0)
+    return (value, tilt), (value_change, factor * slope_change)
+
+
+def _pose(psi: Psi, target: Numbers, inverse: bool) -> tuple[_Problem, list[Array], Array]:
+    output = jax.eval_shape(lambda: jnp.asarray(psi(jnp.ones(()))))
+    shape = jnp.broadcast_shapes(output.shape, jnp.shape(target))
+    target = jnp.broadcast_to(target, shape).astype(jnp.result_type(float, output, target))
+
+    def elementwise(tilt: Array) -> Array:
+        value = jnp.vectorize(psi)(tilt) if shape and not output.shape else psi(tilt)
+        return jnp.broadcast_to(value, shape).astype(target.dtype)
+
+    traced = jax.make_jaxpr(elementwise)(jax.ShapeDtypeStruct(shape, target.dtype))
+    return _Problem(traced.jaxpr, inverse), list(traced.consts), target
+
+
+def transform(psi: Psi, gap: Numbers) -> Array:
+    """`rate`, for use inside traced code."""
+    return _value(*_pose(psi, gap, inverse=False))
+
+
+def inverse_transform(psi: Psi, level: Numbers) -> Array:
+    """`inverse_rate`, for use inside traced code."""
+    return _value(*_pose(psi, level, inverse=True))
+
+
+def optimal_tilt(psi: Psi, level: Numbers) -> tuple[Array, Array]:
+    """The inverse transform, and the tilt that attains it (a large one, at saturation)."""
+    return _value_and_tilt(*_pose(psi, level, inverse=True))
+
+
+def _anywhere(solver: Callable[[Psi, Numbers], Array], psi: Psi, target: Numbers) -> Numbers:
+    if not callable(psi):
+        raise ValueError(f"psi must be a function of the tilt, got {psi!r}.")
+    # psi may hide traced values in its closure; only tracing it shows them.
+    if is_traced(target) or is_traced(jax.make_jaxpr(lambda tilt: psi(tilt))(1.0).consts):
+        return solver(psi, target)
+    with float64():
+        return to_numpy(compiled(partial(solver, psi))(target))
+
+
+def checked_level(level: Numbers) -> Numbers:
+    return require("level", level, lambda x: x >= 0, "at least 0")
+
+
+def rate(psi: Psi, gap: Numbers) -> Numbers:
+    """The Legendre transform ψ*(gap) = sup λ·gap − ψ(λ), over λ ≥ 0.
+
+    `psi` is any convex JAX function of the tilt; it may return one value for each model.
+    Where it is NaN or infinite, or past the pole of a formula, it counts as +∞. The rate
+    of a negative gap is 0, and that of a gap steeper than ψ ever gets is +∞.
+
+    >>> print(f"{rate(lambda tilt: tilt**2 / 2, 3.0):.12f}")
+    4.500000000000
+    """
+    return _anywhere(transform, psi, real(gap))
+
+
+def inverse_rate(psi: Psi, level: Numbers) -> Numbers:
+    """The inverse transform ψ*⁻¹(level) = inf (level + ψ(λ))/λ, over λ > 0.
+
+    `psi` is as for `rate`. If ψ grows only linearly, the result saturates at its final slope.
+
+    >>> print(f"{inverse_rate(lambda tilt: tilt**2 / 2, 4.5):.12f}")
+    3.000000000000
+    """
+    return _anywhere(inverse_transform, psi, checked_level(level))

@@ -1,0 +1,59 @@
+"""Where a computation runs: in float64 when called with values, in place when traced."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Numbers: TypeAlias = Any
+"""A Python number, a NumPy array or a JAX array, traced or not."""
+
+# XLA uses half of an AVX-512 register unless asked; other devices ignore the option.
+_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Compute now and in float64, even inside a caller's `jit`. Holds for this thread only."""
+    with jax.core.eval_context(), jax.enable_x64(True):
+        yield
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit`, tuned, for functions that are called from the host and never from a trace."""
+    return jax.jit(function, compiler_options=_COMPILER_OPTIONS, **options)
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def real(value: Numbers) -> Numbers:
+    """A float64 NumPy array, or a floating tracer in the caller's precision."""
+    if is_traced(value):
+        array = jnp.asarray(value)
+        return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
+    return np.array(value, np.float64)[()]
+
+
+def to_numpy(tree: Any) -> Any:
+    """Every array of a result as NumPy, and a single number as a scalar."""
+    return jax.tree.map(lambda array: np.array(array)[()], tree)
+
+
+def portable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `function` compiled, in float64 and returning NumPy, unless an argument is traced."""
+    on_host = compiled(function)
+
+    @functools.wraps(function)
+    def wrapper(*arguments: Any) -> Any:
+        if is_traced(arguments):
+            return function(*jax.tree.map(jnp.asarray, arguments))
+        with float64():
+            return to_numpy(on_host(*arguments))
+
+    return wrapper

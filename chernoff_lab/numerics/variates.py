@@ -1,0 +1,152 @@
+"""Exact gamma, binomial and multinomial draws, at a cost that does not grow with their size."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.numerics.elementary import deviance, polynomial
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers
+
+Total = TypeVar("Total")
+
+
+def _single(value: Numbers) -> Array:
+    return jnp.asarray(value, jnp.float32)
+
+
+def gamma(noise: Noise, shape: Numbers) -> Array:
+    """Gamma with unit scale (Marsaglia and Tsang, 2000), differentiable in its shape."""
+    fixed = jax.lax.stop_gradient(jnp.asarray(shape, float))
+    small = fixed < 1
+    d = fixed + small - 1 / 3
+    c = jax.lax.rsqrt(9 * d)
+
+    def propose(noise: Noise) -> Array:
+        normal, threshold = noise.coarse_normal(), jnp.log(noise.coarse_uniform())
+        t = _single(c) * normal
+        # The log acceptance is 3d(ln(1+t) − t + t²/2 − t³/3), which cancels to fourth order.
+        series = t**4 * polynomial(t, [(-1) ** (k + 1) / k for k in range(4, 14)])
+        direct = jnp.log(1 + t) - t * polynomial(t, [1, -1 / 2, 1 / 3])
+        accepted = threshold < _single(3 * d) * jnp.where(jnp.abs(t) < 0.25, series, direct)
+        return jnp.where(accepted, d * jnp.maximum(1 + c * normal, 0) ** 3, jnp.nan)
+
+    value = jax.lax.cond(
+        small.any(),
+        lambda value: jnp.where(small, value * jnp.exp(-noise.at().exponential() / fixed), value),
+        lambda value: value,
+        noise.until_accepted(propose),
+    )
+    return _reparametrised(jnp.asarray(shape, float), value)
+
+
+@jax.custom_jvp
+def _reparametrised(shape: Array, value: Array) -> Array:
+    return value
+
+
+_reparametrised.defjvps(
+    lambda change, _, shape, value: change
+    * jax.lax.random_gamma_grad(jnp.broadcast_to(shape, value.shape), value),
+    None,
+)
+
+
+def _stirling_error(k: Array) -> Array:
+    """ln Γ(k) less Stirling's formula, for whole k ≥ 1."""
+    error = polynomial(1 / (k * k), [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / k
+    for j in (1, 2, 3):
+        exact = math.lgamma(j) - (j - 0.5) * math.log(j) + j - math.log(2 * math.pi) / 2
+        error = jnp.where(k == j, exact, error)
+    return error
+
+
+def _binomial_by_rejection(noise: Noise, n: Array, p: Array, wanted: Array) -> Array:
+    """Hörmann's transformed rejection (1993), for p ≤ ½ and np ≥ 10."""
+    spread = jnp.sqrt(n * p * (1 - p))
+    b = 1.15 + 2.53 * spread
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    heads, tails = (n + 2) * p, (n + 2) * (1 - p)
+
+    def log_mass(k: Array) -> Array:
+        """Up to a constant. As a sum of deviances it needs no more than float32, whatever n is."""
+        short, up, down = _single(heads - (k + 1)), _single(k + 1), _single(n - k + 1)
+        return (
+            jnp.log(up / _single(heads) * (down / _single(tails))) / 2
+            - deviance(up, _single(heads), short)
+            - deviance(down, _single(tails), -short)
+            - _stirling_error(up)
+            - _stirling_error(down)
+        )
+
+    peak = log_mass(jnp.floor((n + 1) * p))
+
+    def propose(noise: Noise) -> Array:
+        u = noise.coarse_uniform(float) - 0.5
+        room = 1 / (0.5 - jnp.abs(u))
+        k = jnp.floor((2 * a * room + b) * u + n * p + 0.5)
+        hat = _single((2.83 + 5.1 / b) * spread) / _single(a * room * room + b)
+        accepted = jnp.log(noise.coarse_uniform() * hat) <= log_mass(k) - peak
+        return jnp.where(accepted & (k >= 0) & (k <= n), k, jnp.nan)
+
+    return noise.until_accepted(propose, wanted)
+
+
+def _binomial_by_inversion(noise: Noise, n: Array, p: Array, wanted: Array) -> Array:
+    """Walks up the distribution function, for np < 10."""
+    u = jnp.where(wanted, noise.uniform(), 0)
+
+    def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        k, mass, below, count, _ = state
+        for _ in range(4):
+            beyond = (u > below) & (k < n)
+            count, mass = count + beyond, mass * ((n - k) * p / ((k + 1) * (1 - p)))
+            k, below = k + 1, below + mass
+        return k, mass, below, count, beyond.any()
+
+    mass = jnp.exp(n * jnp.log1p(-p))
+    state = (jnp.zeros((), float), mass, mass, jnp.zeros_like(u), wanted.any())
+    # 64 is past the 1e-30 quantile, and stops a walk that rounding keeps from ending.
+    return jax.lax.while_loop(lambda state: state[4] & (state[0] < 64), advance, state)[3]
+
+
+def binomial(noise: Noise, n: Numbers, p: Numbers) -> Array:
+    """Binomial counts, as floats."""
+    n, p = jax.lax.stop_gradient((jnp.asarray(n, float), jnp.asarray(p, float)))
+    rarer = jnp.minimum(p, 1 - p)
+    few = n * rarer < 10
+    count = _binomial_by_inversion(noise, n, rarer, few)
+    count += _binomial_by_rejection(noise, n, rarer, ~few)
+    return jnp.where(p > 0.5, n - count, count)
+
+
+def poisson(noise: Noise, mean: Numbers) -> Array:
+    """Poisson counts: a binomial of so many tries that the two laws differ by under 2^−56."""
+    tries = jnp.maximum(mean, 1) * 2.0**56
+    return binomial(noise, tries, mean / tries)
+
+
+def fold_multinomial(
+    noise: Noise,
+    n: Numbers,
+    probabilities: Array,
+    add: Callable[[Total, Array, Array], Total],
+    total: Total,
+) -> Total:
+    """Shares n among the entries of axis 0, calling `add(total, index, count)` on each."""
+    remaining = jax.lax.cumsum(probabilities, reverse=True)
+    chances = jnp.where(remaining > 0, jnp.minimum(probabilities / remaining, 1), 0)
+
+    def share(index: Array, state: tuple[Array, Total]) -> tuple[Array, Total]:
+        left, total = state
+        count = binomial(noise.at(position=index), left, chances[index])
+        return left - count, add(total, index, count)
+
+    last = len(probabilities) - 1
+    everything = jnp.broadcast_to(jnp.asarray(n, float), noise.shape)
+    left, total = jax.lax.fori_loop(0, last, share, (everything, total))
+    return add(total, jnp.asarray(last), left)

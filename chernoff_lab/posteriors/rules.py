@@ -1,0 +1,130 @@
+"""The posterior rules: the worst case, the bound's own minimiser, and the fixed ones."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.bounds.shortcut import Proposal, best_model
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.posteriors.problem import Problem
+from chernoff_lab.posteriors.search import every_point, search
+from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Chooses ρ on one dataset, and returns its logits."""
+
+    name: str
+    optimise: Callable[[Problem], Array] | None = None
+    """For a rule that looks at the claim."""
+    observe: Callable[[Models, Array, Array], Array] | None = None
+    """For a rule that looks only at (models, n, delta)."""
+    shortcut: str | None = None
+    """The proposal in a claim's `Shortcut` that solves this rule's problem exactly."""
+    trusted: bool = True
+    """False for a user's code, which may give NaN and so must see every trial."""
+
+    def proposal(self, problem_shortcut: Any) -> Proposal | None:
+        return getattr(problem_shortcut, self.shortcut or "", None)
+
+    def choose(self, problem: Problem) -> Array:
+        models, n, delta = problem.models, problem.n, problem.delta
+        if self.observe:
+            return self.observe(models.observed(), n, delta)
+        if models.count == 1:
+            return jnp.zeros(1)
+        if proposal := self.proposal(problem.claim.shortcut):
+            return proposal(models, n, delta, problem.notes)
+        assert self.optimise
+        return self.optimise(problem)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _worst_case(problem: Problem) -> Array:
+    models = problem.models
+    return search(problem.margin, models, models.risk - models.empirical_risk, problem.freeform)
+
+
+def _minimiser(problem: Problem) -> Array:
+    models = problem.models
+    gain = jnp.sum(jnp.exp(models.log_prior) * models.empirical_risk) - models.empirical_risk
+    return search(problem.tightness, models, gain, problem.freeform)
+
+
+def _worst_point(problem: Problem) -> Array:
+    models = problem.models
+
+    def margin(index: Array) -> Array:
+        return problem.margin(Posterior.point_mass(index, models.log_prior), models)
+
+    return best_model(models, every_point(margin, models)[0])
+
+
+WORST_CASE = Rule("worst-case", _worst_case, shortcut="worst")
+MINIMISER = Rule("minimiser", _minimiser, shortcut="minimiser")
+_NAMED = {
+    rule.name: rule
+    for rule in (
+        WORST_CASE,
+        Rule("point-mass", _worst_point, shortcut="worst_point"),
+        MINIMISER,
+        Rule("erm", observe=lambda models, *_: best_model(models, -models.empirical_risk)),
+        Rule("prior", observe=lambda models, *_: models.log_prior),
+    )
+}
+
+
+def gibbs(temperature: float = 1.0) -> Rule:
+    """ρ ∝ π exp(−n·L̂/temperature). For a log loss, temperature 1 gives the Bayes posterior."""
+    temperature = float(checks.positive("temperature", temperature))
+
+    def logits(models: Models, n: Array, delta: Array) -> Array:
+        excess = models.empirical_risk - models.empirical_risk.min()
+        return models.log_prior - n * excess / temperature
+
+    return Rule(f"gibbs:{temperature:g}", observe=logits)
+
+
+def _from_function(function: Callable[..., Numbers]) -> Rule:
+    parameters = inspect.signature(function).parameters.values()
+    wanted = sum(parameter.default is parameter.empty for parameter in parameters)
+
+    def logits(models: Models, n: Array, delta: Array) -> Array:
+        weights = jnp.asarray(function(*(models, n, delta)[:wanted]), float)
+        if weights.shape != (models.count,):
+            raise ValueError(
+                f"A posterior rule returns one weight for each of the {models.count} models, "
+                f"got shape {weights.shape}."
+            )
+        return jnp.log(weights)
+
+    name = getattr(function, "__name__", "function").replace("<lambda>", "function")
+    return Rule(name, observe=logits, trusted=False)
+
+
+def as_rule(posterior: Any) -> Rule:
+    """A rule from its name, or from a function of (models[, n[, delta]]) that returns weights."""
+    if isinstance(posterior, Rule):
+        return posterior
+    if posterior is gibbs:
+        return gibbs()
+    if callable(posterior):
+        return _from_function(posterior)
+    name, _, temperature = str(posterior).lower().partition(":")
+    if name == "gibbs":
+        return gibbs(checks.positive("temperature", temperature or 1))
+    if (name := name.replace("minimizer", "minimiser")) in _NAMED and not temperature:
+        return _NAMED[name]
+    raise ValueError(
+        f"posterior must be one of {', '.join(_NAMED)}, gibbs:TEMPERATURE, or a function of the "
+        f"observed statistics that returns weights; got {posterior!r:.60}."
+    )

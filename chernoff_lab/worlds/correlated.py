@@ -1,0 +1,63 @@
+"""Models whose losses rise and fall together."""
+
+from collections.abc import Mapping, Sequence
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.laws import Gaussian, Law
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.worlds.drawing import Source
+from chernoff_lab.worlds.world import World, one_batch
+
+
+class _Copula(eqx.Module):
+    law: Law
+    correlation: Numbers
+
+    def _score(self, noise: Noise) -> Array:
+        common = jnp.sqrt(self.correlation) * noise.shared.normal()
+        return common + jnp.sqrt(1 - self.correlation) * noise.normal()
+
+    def draw(self, noise: Noise) -> Array:
+        return self.law.at_score(self._score(noise))
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        """Exact only for Gaussian losses, which are linear in the score."""
+        return n * self.law.at_score(self._score(noise) / jnp.sqrt(n))
+
+
+class Correlated(World):
+    """A Gaussian copula with one shared factor: how hard each example is.
+
+    On an example, a model's loss is its law's quantile at the normal score √r·W + √(1 − r)·Z,
+    with W shared and Z its own. The `correlation` r in [0, 1] is that of the scores.
+
+    >>> from chernoff_lab import laws
+    >>> Correlated(laws.LogNormal(0, [0.5, 1]), correlation=0.8)
+    Correlated(LogNormal, correlation 0.8, 2 models)
+    """
+
+    def __init__(
+        self,
+        law: Law | Sequence[Law],
+        correlation: float,
+        prior: Numbers | None = None,
+        features: Mapping[str, Numbers] | None = None,
+    ) -> None:
+        self.correlation = checks.unit("correlation", correlation)
+        if np.ndim(self.correlation):
+            raise ValueError(f"correlation must be one number in [0, 1], got {correlation!r:.80}.")
+        super().__init__(one_batch(law), prior, features)
+
+    @property
+    def details(self) -> list[str]:
+        return [self.law.name, f"correlation {self.correlation:g}"]
+
+    def sources(self, n: int) -> list[Source]:
+        copula = _Copula(self.truth("scored_law"), self.correlation)
+        return [Source(copula, np.arange(self.count), type(self.law) is Gaussian)]

@@ -1,0 +1,184 @@
+"""Drawing blocks of trials, with the statistics that a bound needs and no more.
+
+A block is filled tile by tile. Tiles have one shape, fixed by the device and the number of models,
+and n and the number of trials only change how many are drawn; so neither causes a compilation.
+"""
+
+import enum
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.numerics.noise import Noise, key_from
+from chernoff_lab.numerics.precision import Numbers, compiled, float64
+
+MOST_EXAMPLES = 10**9
+MOST_SAMPLE_CELLS = 2**25
+_GROUP = 4  # examples that share one call of the generator
+_SEGMENT = 256  # groups that one row of a tile sums; a longer sample is spread over several rows
+
+
+class Depth(enum.IntEnum):
+    """How much of a sample a bound reads."""
+
+    SUMS = 0
+    MOMENTS = 1
+    SAMPLE = 2
+
+
+class Source(eqx.Module):
+    """Draws the losses of some of a world's models: `origin` has `draw`, and perhaps `draw_sum`."""
+
+    origin: Any
+    models: Numbers
+    direct: bool = eqx.field(static=True)
+
+
+Data = dict[str, Any]
+"""Observed statistics by the names in `Models`, with trials along axis 0."""
+
+
+def tiling(models: int) -> tuple[int, int]:
+    """Rows in a tile, and tiles in a block. A CPU's tile fits its cache; a GPU's fills it."""
+    cells, tiles = (2**15, 16) if jax.default_backend() == "cpu" else (2**23, 4)
+    return max(cells // models, 1), tiles
+
+
+def _direct_sums(source: Source, key: Array, numbers: Array, count: Array, n: Array, rows: int) -> Array:
+    def tile(index: Array, sums: Array) -> Array:
+        trials = jax.lax.dynamic_slice_in_dim(numbers, index * rows, rows)
+        drawn = source.origin.draw_sum(Noise(key, trials[:, None], source.models), n)
+        return jax.lax.dynamic_update_slice_in_dim(sums, drawn, index * rows, 0)
+
+    return jax.lax.fori_loop(0, -(-count // rows), tile, jnp.zeros((len(numbers), len(source.models))))
+
+
+def _streamed_sums(
+    source: Source, key: Array, numbers: Array, count: Array, n: Array, rows: int, anchor: Array | None
+) -> list[Array]:
+    """Σ loss, and Σ (loss − anchor)² if there is an anchor, without storing the losses."""
+    size = n.astype(jnp.int32)
+    groups = -(-size // _GROUP)
+    segments = -(-groups // _SEGMENT)
+    steps = -(-groups // segments)
+
+    def tile(index: Array, totals: list[Array]) -> list[Array]:
+        slot, segment = jnp.divmod(index * rows + jnp.arange(rows), segments)
+        trials, first = numbers[slot][:, None], (segment * steps).astype(jnp.int32)[:, None]
+        centre = None if anchor is None else anchor[slot]
+
+        def terms(step: Numbers) -> list[Array]:
+            noise = Noise(key, trials, source.models, first + step)
+            each = []
+            for lane in range(_GROUP):
+                loss = source.origin.draw(noise)
+                powers = [loss] if centre is None else [loss, (loss - centre) ** 2]
+                each.append([jnp.where((first + step) * _GROUP + lane < size, x, 0) for x in powers])
+            return [functools.reduce(jnp.add, lanes) for lanes in zip(*each, strict=True)]
+
+        sums = jax.lax.fori_loop(
+            jnp.int32(0),
+            steps,
+            lambda step, sums: jax.tree.map(jnp.add, sums, terms(step)),
+            jax.tree.map(jnp.zeros_like, jax.eval_shape(terms, steps)),
+        )
+        return [total.at[slot].add(part, mode="drop") for total, part in zip(totals, sums, strict=True)]
+
+    empty = [jnp.zeros((len(numbers), len(source.models)))] * (1 if anchor is None else 2)
+    return jax.lax.fori_loop(0, -(-count * segments // rows), tile, empty)
+
+
+def _examples(source: Source, key: Array, numbers: Array, n: int) -> Array:
+    """The first n losses of each trial, as (trials, examples, models)."""
+    positions = jnp.arange(-(-n // _GROUP), dtype=jnp.int32)[:, None]
+    noise = Noise(key, numbers[:, None, None], source.models, positions)
+    lanes = jnp.stack([source.origin.draw(noise) for _ in range(min(n, _GROUP))], 2)
+    return lanes.reshape(len(numbers), -1, len(source.models))[:, :n]
+
+
+def _statistics(
+    source: Source, key: Array, numbers: Array, count: Array, n: Array, depth: Depth, size: int
+) -> Data:
+    if depth is Depth.SAMPLE:
+        losses = _examples(source, key, numbers, size)
+        variance = jnp.var(losses - losses[:, :1], 1) * n / (n - 1)
+        return {"empirical_risk": losses.sum(1) / n, "sample_variance": variance, "losses": losses}
+    if depth is Depth.SUMS and source.direct:
+        return {"empirical_risk": _direct_sums(source, key, numbers, count, n, size) / n}
+    if depth is Depth.SUMS:
+        return {"empirical_risk": _streamed_sums(source, key, numbers, count, n, size, None)[0] / n}
+    # About the first loss, a constant sample has variance exactly 0, and a shifted one loses nothing.
+    anchor = _examples(source, key, numbers, 1)[:, 0]
+    total, squares = _streamed_sums(source, key, numbers, count, n, size, anchor)
+    variance = jnp.maximum(squares - n * (total / n - anchor) ** 2, 0) / (n - 1)
+    return {"empirical_risk": total / n, "sample_variance": variance}
+
+
+@functools.partial(compiled, static_argnums=(6, 7))
+def _draw(
+    sources: list[Source], support: tuple[Array, Array], key: Array, numbers: Array, count: Array, n: Array, depth: Depth, size: int
+) -> Data:
+    """`size` is n for whole samples, and otherwise the rows of a tile."""
+    data, *others = (_statistics(source, key, numbers, count, n, depth, size) for source in sources)
+    if others:
+        order = jnp.argsort(jnp.concatenate([source.models for source in sources]))
+        data = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1)[..., order], data, *others)
+    return data | {"empirical_risk": jnp.clip(data["empirical_risk"], *support)}
+
+
+class Sampler:
+    """Draws any trials of one world, n and depth, by number."""
+
+    def __init__(
+        self, sources: Sequence[Source], support: tuple[Numbers, Numbers], n: int, depth: Depth, seed: int
+    ) -> None:
+        self.n, self.depth, self.models = n, depth, len(support[0])
+        self.sketch: Sketch | None = None
+        streamed = depth is not Depth.SUMS or not all(source.direct for source in sources)
+        if streamed and n > MOST_EXAMPLES:
+            raise ValueError(
+                f"n = {n:,} is too large: this world and bound need each example to be drawn, "
+                f"which is limited to n = {MOST_EXAMPLES:,}."
+            )
+        rows, tiles = tiling(self.models)
+        self.size, self._static = rows * tiles, rows
+        self.least = max(rows // -(-n // (_GROUP * _SEGMENT)), 1) if streamed else rows
+        """The trials in one tile: drawing fewer takes as long."""
+        if depth is Depth.SAMPLE:
+            check_sample_size(n, self.models)
+            self.size = self.least = max(self.size // n, 1)
+            self._static = n
+        with float64():
+            self._fixed = jax.device_put((list(sources), support, key_from(seed, n, depth > 0)))
+
+    def draw(self, numbers: np.ndarray) -> Data:
+        """A block whose first rows are the trials with these numbers, at most `size` of them."""
+        padded = np.zeros(self.size, np.uint64)
+        padded[: len(numbers)] = numbers
+        with float64():
+            return _draw(
+                *self._fixed, padded, np.int64(len(numbers)), np.float64(self.n), self.depth, self._static
+            )
+
+
+class Sketch(NamedTuple):
+    """A cheaper sampler of the same trials: offset + step × its means is right to half a step."""
+
+    sampler: Sampler
+    offset: np.ndarray
+    step: np.ndarray
+
+
+def check_sample_size(n: int, models: int) -> None:
+    if n * models > MOST_SAMPLE_CELLS:
+        raise ValueError(
+            f"This bound reads the whole sample, and {n:,} examples × {models:,} models is past the "
+            f"limit of {MOST_SAMPLE_CELLS:,} losses in memory. Lower n, or use empirical_risk, "
+            "sample_variance or empirical_second_moment, which are summed as they are drawn."
+        )

@@ -1,0 +1,32 @@
+"""Models whose losses are independent."""
+
+from collections.abc import Mapping, Sequence
+
+from chernoff_lab.laws import Law
+from chernoff_lab.laws.stack import families
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.worlds.drawing import Source
+from chernoff_lab.worlds.world import World, one_batch
+
+
+class Independent(World):
+    """Every model's loss is independent of the others', which gives a bound the most ways to fail.
+
+    `law` is one law, with a model for each value of its parameters, or a list of laws of any
+    families. `prior` is uniform if None. `features` are arrays over models that a bound may read.
+
+    >>> from chernoff_lab import laws
+    >>> Independent([laws.Gaussian(0, [1, 2]), laws.Bernoulli(0.1)], prior=[0.5, 0.5, 0])
+    Independent(Gaussian and Bernoulli, 3 models)
+    """
+
+    def __init__(
+        self,
+        law: Law | Sequence[Law],
+        prior: Numbers | None = None,
+        features: Mapping[str, Numbers] | None = None,
+    ) -> None:
+        super().__init__(one_batch(law), prior, features)
+
+    def sources(self, n: int) -> list[Source]:
+        return [Source(law, places, law.sums_directly(n)) for law, places in families(self.law)]

@@ -1,0 +1,99 @@
+"""`models`: everything that a bound may know about the models, as arrays over them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.laws import Empirical
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.worlds.drawing import Depth
+
+OBSERVED = {"empirical_risk": Depth.SUMS, "sample_variance": Depth.MOMENTS, "losses": Depth.SAMPLE}
+GIVEN = {"log_prior", "features", "n"}
+
+
+def _fact(name: str, doc: str) -> Any:
+    return property(lambda models: models.read(name), doc=doc)
+
+
+class _Features(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise ValueError(
+            f"The world has no feature {name!r}; it has {sorted(self) or 'none'}. "
+            f"Pass features={{{name!r}: values}} when you make the world."
+        )
+
+
+class Models:
+    """Facts are fetched through `read`, which is how the lab sees what a bound needs."""
+
+    def __init__(self, read: Callable[[str], Any], count: int, focus: Array | None = None) -> None:
+        self.read, self.count, self._focus = read, count, focus
+
+    empirical_risk = _fact("empirical_risk", "The sample's mean loss.")
+    sample_variance = _fact("sample_variance", "The unbiased variance of the sample.")
+    losses = _fact("losses", "The sample, examples by models.")
+
+    risk = _fact("risk", "The true mean loss.")
+    variance = _fact("variance", "The true variance.")
+    second_moment = _fact("second_moment", "The true mean of the squared loss.")
+    variance_proxy = _fact("variance_proxy", "The sub-Gaussian proxy of both tails.")
+    lower_variance_proxy = _fact("lower_variance_proxy", "The proxy of the lower tail.")
+    log_prior = _fact("log_prior", "The logarithm of the prior; −∞ for a weight of zero.")
+
+    @property
+    def features(self) -> Mapping[str, Array]:
+        """The arrays that the world was given as `features=`."""
+        return _Features(self.read("features"))
+
+    @property
+    def empirical_second_moment(self) -> Array:
+        """The sample's mean squared loss."""
+        n = self.read("n")
+        return jnp.where(n > 1, self.sample_variance * (n - 1) / n, 0) + self.empirical_risk**2
+
+    def empirical(self, function: Callable[[Array], Array]) -> Array:
+        """The sample mean of function(loss)."""
+        return jnp.mean(jnp.asarray(function(self.losses), float), 0)
+
+    def empirical_cgf(self, tilt: Numbers) -> Array:
+        """The sample's own CGF: an estimate, which certifies nothing."""
+        return Empirical(self.losses).cgf(tilt)
+
+    def cgf(self, tilt: Numbers) -> Array:
+        """The true CGF, at one tilt or at one for each model."""
+        law = self.read("fast_law")
+        if self._focus is None or jnp.ndim(tilt):
+            return law.cgf(tilt)
+        # A posterior on one or two models will look at no others.
+        values = jnp.full(self.count, law.model_cgf(self._focus[0], tilt))
+        for index in self._focus[1:]:
+            values = jnp.where(jnp.arange(self.count) == index, law.model_cgf(index, tilt), values)
+        return values
+
+    def rate(self, gap: Numbers) -> Array:
+        """The true Cramér transform."""
+        return self.read("fast_law").rate(gap)
+
+    def expect(self, function: Callable[[Array], Array]) -> Array:
+        """The true mean of function(loss): a finite sum, or an adaptive integral."""
+        return self.read("scored_law").expect(function)
+
+    def focused(self, indices: Array) -> "Models":
+        """A view for ranking posteriors on these models: other models' CGFs are not computed."""
+        return Models(self.read, self.count, indices)
+
+    def observed(self) -> "Models":
+        """A view that hides the truth."""
+
+        def read(name: str) -> Any:
+            if name not in OBSERVED and name not in GIVEN:
+                raise ValueError(
+                    "A posterior rule sees only the sample, the prior and the features, and this "
+                    'one asks for the truth. For an adversary, use posterior="worst-case".'
+                )
+            return self.read(name)
+
+        return Models(read, self.count)

@@ -1,0 +1,98 @@
+"""`rho`: a posterior over the models, and the averages that a bound takes under it."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from chernoff_lab.numerics.elementary import log, log_sum_exp
+from chernoff_lab.numerics.precision import Numbers
+
+_HUGE = 1e100
+
+
+def _over_models(values: Numbers, count: int) -> Array:
+    values = jnp.asarray(values, float)
+    if values.shape[-1:] not in ((), (1,), (count,)):
+        raise ValueError(
+            f"An average needs one value for each of the {count} models along the last axis, "
+            f"got shape {values.shape}."
+        )
+    return jnp.broadcast_to(values, (*values.shape[:-1], count))
+
+
+def _average(weights: Array, values: Array) -> Array:
+    """A weighted mean in which 0·∞ = 0. It is exact for a point mass and for equal values."""
+    finite = jnp.isfinite(values)
+    anchor = jax.lax.stop_gradient(values[..., jnp.argmax(weights)])
+    anchor = jnp.where(jnp.isfinite(anchor), anchor, 0)
+    # Where an infinite value has no weight, the gradient must still tell the search to avoid it.
+    tamed = jnp.where(finite, values, jnp.where(values < 0, -_HUGE, _HUGE))
+    terms = jnp.where(finite | (weights == 0), weights * (tamed - anchor[..., None]), values)
+    return anchor + terms.sum(-1)
+
+
+class Posterior(eqx.Module):
+    """Shares of all the models, or of only those at `indices`."""
+
+    log_prior: Array
+    shares: Array
+    log_shares: Array
+    kl: Array
+    """KL(ρ‖π)."""
+    indices: Array | None = None
+
+    @classmethod
+    def from_logits(cls, logits: Array, log_prior: Array, indices: Array | None = None) -> "Posterior":
+        """ρ ∝ exp(logits), except that a model of zero prior gets no weight."""
+        own_prior = log_prior if indices is None else log_prior[indices]
+        logits = jnp.where(own_prior == -jnp.inf, -jnp.inf, logits)
+        logits -= jax.lax.stop_gradient(logits.max())
+        unscaled = jnp.exp(logits)
+        total = unscaled.sum()
+        return cls.of(unscaled / total, logits - log(total), log_prior, indices)
+
+    @classmethod
+    def of(
+        cls, shares: Array, log_shares: Array, log_prior: Array, indices: Array | None = None
+    ) -> "Posterior":
+        own_prior = log_prior if indices is None else log_prior[indices]
+        kl = jnp.sum(shares * jnp.where(shares == 0, 0, log_shares - own_prior))
+        return cls(log_prior, shares, log_shares, jnp.maximum(kl, 0), indices)
+
+    @classmethod
+    def point_mass(cls, index: Array, log_prior: Array) -> "Posterior":
+        return cls(log_prior, jnp.ones(1), jnp.zeros(1), -log_prior[index], index[None])
+
+    def _everywhere(self, values: Array, absent: float) -> Array:
+        if self.indices is None:
+            return values
+        return jnp.full_like(self.log_prior, absent).at[self.indices].max(values)
+
+    @property
+    def weights(self) -> Array:
+        return self._everywhere(self.shares, 0)
+
+    @property
+    def log_weights(self) -> Array:
+        """−∞ where a weight is zero."""
+        return self._everywhere(self.log_shares, -jnp.inf)
+
+    def mean(self, values: Numbers) -> Array:
+        """E_ρ of an array over models (its last axis). A model of no weight counts for nothing."""
+        values = _over_models(values, len(self.log_prior))
+        return _average(self.shares, values if self.indices is None else values[..., self.indices])
+
+    def prior_mean(self, values: Numbers) -> Array:
+        """E_π of an array over models."""
+        return _average(jnp.exp(self.log_prior), _over_models(values, len(self.log_prior)))
+
+    def renyi(self, alpha: Numbers) -> Array:
+        """The Rényi divergence D_α(ρ‖π) = ln E_ρ (ρ/π)^(α−1) / (α − 1), for α > 0."""
+        own_prior = self.log_prior if self.indices is None else self.log_prior[self.indices]
+        absent = self.log_shares == -jnp.inf
+        ratios = jnp.where(absent, 0, self.log_shares - own_prior)
+        power = jnp.where((alpha == 1) | (alpha == jnp.inf), 1, alpha - 1)
+        value = log_sum_exp(self.log_shares + power * ratios) / power
+        value = jnp.where(alpha == jnp.inf, jnp.where(absent, 0, ratios).max(), value)
+        return jnp.where(alpha == 1, self.kl, jnp.maximum(value, 0))

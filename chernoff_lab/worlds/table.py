@@ -1,0 +1,88 @@
+"""A real loss matrix as a population."""
+
+import functools
+from collections.abc import Mapping
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.laws import Empirical
+from chernoff_lab.laws.atomic import checked_losses
+from chernoff_lab.numerics import variates
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
+from chernoff_lab.worlds.world import World, one_batch
+
+_LEVELS = 2**16 - 1
+
+
+class _Rows(eqx.Module):
+    table: Array
+
+    def draw(self, noise: Noise) -> Array:
+        index = noise.shared.index(len(self.table))[..., 0]
+        rows = self.table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return rows.astype(jnp.int32 if rows.dtype == jnp.uint16 else float)
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        return variates.fold_multinomial(
+            noise.shared,
+            n,
+            jnp.ones(len(self.table)),
+            lambda total, row, count: total + count * self.table[row],
+            jnp.zeros(noise.shape),
+        )
+
+
+@portable
+def _rounded(table: Array, low: Array, step: Array) -> Array:
+    return jnp.round((table - low) / jnp.where(step > 0, step, 1)).astype(jnp.uint16)
+
+
+class LossTable(World):
+    """The rows of a loss matrix (examples by models) are the population; a trial resamples them.
+
+    So the truth is known exactly, and the models keep their real dependence.
+
+    >>> LossTable([[0.0, 0.3], [1.0, 0.2], [0.5, 0.9]])
+    LossTable(3 rows, 2 models)
+    """
+
+    law: Empirical
+
+    def __init__(
+        self,
+        losses: Numbers,
+        prior: Numbers | None = None,
+        features: Mapping[str, Numbers] | None = None,
+    ) -> None:
+        losses = checked_losses(losses)
+        law = Empirical(losses[:, None] if losses.ndim == 1 else losses)
+        super().__init__(one_batch(law), prior, features)
+
+    @property
+    def details(self) -> list[str]:
+        return [f"{len(self.law.atoms):,} rows"]
+
+    def sources(self, n: int) -> list[Source]:
+        return [Source(_Rows(self.law.atoms), np.arange(self.count), self.law.sums_directly(n))]
+
+    @functools.cached_property
+    def _sixteen_bits(self) -> tuple[Source, np.ndarray]:
+        step = (self.law.high - self.law.low) / _LEVELS
+        rows = _Rows(jax.device_put(_rounded(self.law.atoms, self.law.low, step)))
+        return Source(rows, np.arange(self.count), False), step
+
+    def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
+        sampler = super().sampler(n, depth, seed)
+        if depth is Depth.SUMS and not self.law.sums_directly(n):
+            # The same rows of a 16-bit copy: a quarter of the memory traffic, and integer sums.
+            # Each entry is within half a step of its loss, and so therefore is every mean.
+            source, step = self._sixteen_bits
+            levels = np.zeros(self.count), np.full(self.count, float(_LEVELS))
+            sampler.sketch = Sketch(Sampler([source], levels, n, depth, seed), self.law.low, step)
+        return sampler

@@ -1,0 +1,117 @@
+"""What all worlds share: marginal laws, a prior, features, and the truth that follows from them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from chernoff_lab.laws import Law
+from chernoff_lab.laws.interpolated import with_fast_cgf
+from chernoff_lab.laws.stack import side_by_side
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.worlds.drawing import Depth, Sampler, Source
+from chernoff_lab.worlds.models import OBSERVED, Models
+
+MOST_MODELS = 10**6
+
+
+def one_batch(laws: Law | Sequence[Law]) -> Law:
+    """A law or a list of laws, as one law with one entry for each model."""
+    laws = [laws] if isinstance(laws, Law) else laws
+    if not (isinstance(laws, Sequence) and laws and all(isinstance(law, Law) for law in laws)):
+        raise ValueError(
+            f"A world needs a law or a list of laws, such as laws.Gaussian(0, 1), got {laws!r:.80}."
+        )
+    shapes = [law.batch_shape for law in laws]
+    for shape in shapes:
+        if len(shape) > 1 or shape == (0,):
+            raise ValueError(
+                f"A world's law must have one value of each parameter for each model, "
+                f"got parameters of shape {shape}. Flatten them."
+            )
+    if (count := sum(shape[0] if shape else 1 for shape in shapes)) > MOST_MODELS:
+        raise ValueError(f"A world holds at most {MOST_MODELS:,} models, got {count:,}.")
+    return side_by_side(laws)
+
+
+class World:
+    """The base of all worlds. A subclass says only how its losses are drawn, in `sources`."""
+
+    def __init__(
+        self, law: Law, prior: Numbers | None, features: Mapping[str, Numbers] | None
+    ) -> None:
+        self.law = law
+        (self.count,) = law.batch_shape
+        if prior is None:
+            prior = np.full(self.count, 1 / self.count)
+        self.prior = self._one_each("prior", checks.distribution("prior", prior))
+        self.features = {
+            name: self._one_each(f"Feature {name!r}", checks.finite(f"Feature {name!r}", values))
+            for name, values in (features or {}).items()
+        }
+        self._truth: dict[str, Any] = {}
+        if not np.isfinite(self.truth("risk")).all():
+            raise ValueError(f"Every model needs a finite mean loss, and {law.name} has none.")
+
+    def _one_each(self, name: str, values: np.ndarray) -> np.ndarray:
+        if values.shape != (self.count,):
+            raise ValueError(
+                f"{name} needs one value for each of the {self.count} models, "
+                f"got shape {values.shape}."
+            )
+        values.flags.writeable = False
+        return values
+
+    def sources(self, n: int) -> Sequence[Source]:
+        """What draws this world's losses; between them, the sources cover every model once."""
+        raise NotImplementedError
+
+    def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
+        with float64():
+            return Sampler(self.sources(n), self.truth("support"), n, depth, seed)
+
+    def truth(self, name: str) -> Any:
+        """One fact that `Models` can be asked for. It is computed on first use, and kept."""
+        if name not in self._truth:
+            with float64():
+                self._truth[name] = jax.device_put(self._compute(name))
+        value = self._truth[name]
+        return value if name.endswith("_law") else jax.tree.map(np.asarray, value)
+
+    def _compute(self, name: str) -> Any:
+        match name:
+            case "log_prior":
+                with np.errstate(divide="ignore"):
+                    return np.log(self.prior)
+            case "features":
+                return self.features
+            case "fast_law":
+                return with_fast_cgf(self.law)
+            case "scored_law":
+                return self.law.with_scores()
+        value = getattr(self.law, "mean" if name == "risk" else name)
+        return jax.tree.map(lambda array: np.zeros(self.count) + array, value)
+
+    @property
+    def models(self) -> Models:
+        """The truth about the models, as a bound sees it. There is no sample here."""
+
+        def read(name: str) -> Any:
+            if name in OBSERVED:
+                raise ValueError(
+                    "An assumption is about the world, so it cannot read a sample's statistics. "
+                    "Use true quantities such as models.risk."
+                )
+            return self.truth(name)
+
+        return Models(read, self.count)
+
+    @property
+    def details(self) -> list[str]:
+        return [self.law.name]
+
+    def __repr__(self) -> str:
+        models = f"{self.count:,} model{'s' * (self.count > 1)}"
+        return f"{type(self).__name__}({', '.join([*self.details, models])})"
