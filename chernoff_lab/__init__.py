@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from chernoff_lab import bounds, laws, posteriors, worlds
+    from chernoff_lab import bounds, laws, posteriors, proof, worlds
     from chernoff_lab.bounds import assume, controls
     from chernoff_lab.bounds.cgf import cgf_bound
     from chernoff_lab.bounds.claim import Bound
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from chernoff_lab.files import read_losses
     from chernoff_lab.numerics.kl import binary_kl, kl_inverse
     from chernoff_lab.numerics.legendre import inverse_rate, rate
-    from chernoff_lab.studies.sweep import sweep
+    from chernoff_lab.studies.sweep import curve, sweep
 
 _MODULES = {
     "assume": "bounds.assume",
@@ -27,6 +27,7 @@ _MODULES = {
     "controls": "bounds.controls",
     "laws": "laws",
     "posteriors": "posteriors",
+    "proof": "proof",
     "worlds": "worlds",
 }
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "binary_kl": "numerics.kl",
     "bound": "bounds.decorators",
     "cgf_bound": "bounds.cgf",
+    "curve": "studies.sweep",
     "inequality": "bounds.decorators",
     "inverse_rate": "numerics.legendre",
     "kl_inverse": "numerics.kl",
@@ -55,11 +57,13 @@ __all__ = [
     "bounds",
     "cgf_bound",
     "controls",
+    "curve",
     "inequality",
     "inverse_rate",
     "kl_inverse",
     "laws",
     "posteriors",
+    "proof",
     "rate",
     "read_losses",
     "sweep",

@@ -163,7 +163,9 @@ def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") ->
         with float64():
             holds = np.asarray(condition(world.models, n, delta), bool)
         if holds.shape == (world.count,):
-            return _each_model("", lambda _: holds, lambda *_: "breaks it").objection(world, n, delta)
+            return _each_model("", lambda _: holds, lambda *_: "breaks it").objection(
+                world, n, delta
+            )
         return None if holds.all() else f"it is false at n = {n}, delta = {delta:g}"
 
     return Assumption(needs or "its stated condition", objection)

@@ -81,7 +81,9 @@ class _Chernoff:
         c, m = line(self.level, n, delta)
         deepest = -jnp.min(jnp.where(log_prior > -jnp.inf, log_prior, 0))
         kls = deepest * jnp.linspace(0, 1, 37) ** 2
-        straight = jnp.isclose(jax.vmap(self.level, (0, None, None))(kls, n, delta) * m, kls + c, 1e-11, 0)
+        straight = jnp.isclose(
+            jax.vmap(self.level, (0, None, None))(kls, n, delta) * m, kls + c, 1e-11, 0
+        )
         applies = straight.all() & (m > 0) & (c > 0)
 
         levels, spends = ladder(log_prior, c, m)
@@ -158,7 +160,9 @@ def cgf_claim(
     psi: Callable[..., Numbers], level: Level, tilt: Numbers | None, assumes: Assumptions
 ) -> Claim:
     """The claim of `cgf_bound`."""
-    shape = _Chernoff(as_envelope(psi), level, None if tilt is None else checks.positive("tilt", tilt))
+    shape = _Chernoff(
+        as_envelope(psi), level, None if tilt is None else checks.positive("tilt", tilt)
+    )
     needs = [assume.two_examples] if level is complexity else []
     return upper_bound(
         shape.bound,

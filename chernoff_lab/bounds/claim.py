@@ -101,7 +101,9 @@ def first_paragraph(function: Callable[..., Any]) -> str:
     return " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
 
 
-def catalogued(source: str, posterior: str = "worst-case") -> Callable[[Callable[..., Claim]], Bound]:
+def catalogued(
+    source: str, posterior: str = "worst-case"
+) -> Callable[[Callable[..., Claim]], Bound]:
     """Turns a function from parameters to a claim into a bound, stated in its docstring."""
 
     def decorate(recipe: Callable[..., Claim]) -> Bound:

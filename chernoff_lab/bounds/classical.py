@@ -35,12 +35,18 @@ def _maurer(kl: Array, n: Array, delta: Array) -> Array:
 
 def largest_sub_gaussian(models: Models, tilt: Array) -> Array:
     """σ²λ²/2, with the largest lower proxy among the models of positive prior."""
-    return jnp.max(models.lower_variance_proxy, where=models.log_prior > -jnp.inf, initial=0) * tilt**2 / 2
+    return (
+        jnp.max(models.lower_variance_proxy, where=models.log_prior > -jnp.inf, initial=0)
+        * tilt**2
+        / 2
+    )
 
 
 def prior_log_moment(models: Models, exponents: Array) -> Array:
     """ln E_π exp(exponents)."""
-    return log_sum_exp(jnp.where(models.log_prior > -jnp.inf, models.log_prior + exponents, -jnp.inf))
+    return log_sum_exp(
+        jnp.where(models.log_prior > -jnp.inf, models.log_prior + exponents, -jnp.inf)
+    )
 
 
 def kl_claim(level: Level, assumes: Assumptions) -> Claim:
@@ -111,7 +117,9 @@ def _binomial_log_moment(function: Comparator, models: Models, n: int) -> Number
         log_mass = gammaln(n + 1.0) - gammaln(k + 1) - gammaln(n - k + 1)
         log_mass += xlogy(k, models.risk) + xlog1py(n - k, -models.risk)
         terms = log_mass + n * jnp.vectorize(function)(models.risk, k / n)
-        return jnp.logaddexp(total, log_sum_exp(jnp.where((k <= n) & (log_mass > -jnp.inf), terms, -jnp.inf), 0))
+        return jnp.logaddexp(
+            total, log_sum_exp(jnp.where((k <= n) & (log_mass > -jnp.inf), terms, -jnp.inf), 0)
+        )
 
     with float64():
         nothing = np.full(models.count, -np.inf)
@@ -129,7 +137,11 @@ def _jointly_convex(function: Comparator) -> Assumption:
             a, b, middle = np.asarray(compiled(jnp.vectorize(function))(*points))
         with np.errstate(invalid="ignore"):
             bent = middle - (a + b) / 2 > 1e-10 * (1 + np.abs(a) + np.abs(b))
-        return "F is not convex near ({:.3g}, {:.3g})".format(*points[:, 2, bent.argmax()]) if bent.any() else None
+        return (
+            "F is not convex near ({:.3g}, {:.3g})".format(*points[:, 2, bent.argmax()])
+            if bent.any()
+            else None
+        )
 
     return Assumption("a jointly convex F", objection)
 

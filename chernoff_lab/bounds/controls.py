@@ -57,13 +57,17 @@ def plug_in_cgf() -> Claim:
 @catalogued("Hoeffding (1963), misapplied", posterior="erm")
 def no_complexity() -> Claim:
     """g ≤ √(ln(1/δ)/2n) for the model of least empirical risk, as if it had been fixed."""
-    return penalised(lambda _, n, delta: jnp.sqrt(jnp.log(1 / delta) / (2 * n)), assume.unit_interval)
+    return penalised(
+        lambda _, n, delta: jnp.sqrt(jnp.log(1 / delta) / (2 * n)), assume.unit_interval
+    )
 
 
 @catalogued("Occam's bound, misapplied", posterior="erm")
 def prior_after_data() -> Claim:
     """`occam` for the model of least empirical risk, given a prior of ½ after the fact."""
-    return penalised(lambda _, n, delta: jnp.sqrt(jnp.log(2 / delta) / (2 * n)), assume.unit_interval)
+    return penalised(
+        lambda _, n, delta: jnp.sqrt(jnp.log(2 / delta) / (2 * n)), assume.unit_interval
+    )
 
 
 @catalogued("Casado et al. (2024), Corollary 15, misapplied")

@@ -65,7 +65,9 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
         def share(log_tilt: Array) -> Array:
             tilt = jnp.exp(log_tilt)
             allowed = envelope(models, tilt) + 1e-14 * (1 + tilt * jnp.abs(models.risk))
-            return jnp.where(allowed == jnp.inf, -1, 1 - allowed / jnp.maximum(law.cgf(tilt), 1e-300))
+            return jnp.where(
+                allowed == jnp.inf, -1, 1 - allowed / jnp.maximum(law.cgf(tilt), 1e-300)
+            )
 
         log_tilt, worst = maximise(share, centre - 16, centre + 30, 256)
         tilt = jnp.exp(log_tilt)

@@ -35,12 +35,16 @@ def jensen_screen(
         risk, live = models.risk + 0 * levels, models.log_prior > -jnp.inf
 
         def safe(empirical: Array) -> Array:
-            return jnp.vectorize(score)(risk + 0 * empirical, empirical) <= levels - SAFETY * jnp.abs(levels)
+            return jnp.vectorize(score)(
+                risk + 0 * empirical, empirical
+            ) <= levels - SAFETY * jnp.abs(levels)
 
         ends = jnp.stack([0 * risk, 0 * risk + 1])
         limits = jnp.where(safe(ends), ends, bisect(safe, risk + 0 * ends, ends, 48))
         floors = jnp.where(safe(risk), limits[0], jnp.inf)
-        screen = Screen(jnp.where(live, floors, -jnp.inf), jnp.where(live, limits[1], jnp.inf), spends)
+        screen = Screen(
+            jnp.where(live, floors, -jnp.inf), jnp.where(live, limits[1], jnp.inf), spends
+        )
         low, high = models.read("support")
         return Plan(screen, jnp.isfinite(levels).all() & jnp.all((low >= 0) & (high <= 1) | ~live))
 

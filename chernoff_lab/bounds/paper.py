@@ -63,7 +63,9 @@ def averaged_rate() -> Claim:
     def worst(models: Models, n: Array, delta: Array, _: None) -> Array:
         return models.log_prior + jnp.minimum((n - 1) * rates(models), 1e300)
 
-    return comparison(sides, [assume.two_examples, assume.finite_cgf], shortcut=Shortcut(plan, worst))
+    return comparison(
+        sides, [assume.two_examples, assume.finite_cgf], shortcut=Shortcut(plan, worst)
+    )
 
 
 @catalogued(f"{_PAPER}, Corollary 10")

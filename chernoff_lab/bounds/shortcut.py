@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.models import Models
 
 _RUNGS = 6
@@ -24,18 +26,19 @@ SAFETY = 1e-9
 class Screen(NamedTuple):
     """A model spends at most `spends[k]` while its empirical risk is within rung k's limits."""
 
-    floors: Array
-    ceilings: Array | None
-    spends: Array
+    floors: Numbers
+    ceilings: Numbers | None
+    spends: Numbers
 
-    def survivors(self, empirical_risk: Array) -> Array:
-        """Which trials could not be cleared."""
-        spent = jnp.full_like(empirical_risk, 2.0)
+    def survivors(self, empirical_risk: Numbers) -> Numbers:
+        """Which trials could not be cleared. It takes NumPy arrays too."""
+        xp = np if isinstance(empirical_risk, np.ndarray) else jnp
+        spent = xp.full_like(empirical_risk, 2.0)
         for rung in reversed(range(len(self.spends))):
             within = empirical_risk >= self.floors[rung]
             if self.ceilings is not None:
                 within &= empirical_risk <= self.ceilings[rung]
-            spent = jnp.where(within, self.spends[rung], spent)
+            spent = xp.where(within, self.spends[rung], spent)
         return ~(spent.sum(-1) <= 1)
 
 
@@ -71,7 +74,9 @@ Level = Callable[[Array, Array, Array], Array]
 
 def line(level: Level, n: Array, delta: Array) -> tuple[Array, Array]:
     """The c and m for which level = (kl + c)/m, if it is of that form."""
-    start, slope = jax.jvp(lambda kl: level(kl, n, delta) + 0 * kl, (jnp.zeros(()),), (jnp.ones(()),))
+    start, slope = jax.jvp(
+        lambda kl: level(kl, n, delta) + 0 * kl, (jnp.zeros(()),), (jnp.ones(()),)
+    )
     return start / slope, 1 / slope
 
 
@@ -103,4 +108,6 @@ def one_hot(index: Array, count: int) -> Array:
 def best_model(models: Models, scores: Array) -> Array:
     """The logits of the point mass on the highest score among models of positive prior."""
     scores = jnp.maximum(scores, -jnp.finfo(float).max)
-    return one_hot(jnp.argmax(jnp.where(models.log_prior > -jnp.inf, scores, -jnp.inf)), models.count)
+    return one_hot(
+        jnp.argmax(jnp.where(models.log_prior > -jnp.inf, scores, -jnp.inf)), models.count
+    )

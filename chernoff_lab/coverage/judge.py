@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +16,8 @@ from chernoff_lab.coverage.probe import probe
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.problem import TIE, Problem, margin
-from chernoff_lab.posteriors.rules import MINIMISER, WORST_CASE, Rule
+from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, WORST_CASE, Rule
+from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, tiling
 from chernoff_lab.worlds.models import OBSERVED, Models
@@ -82,13 +82,17 @@ class Judge:
         tolerance = np.float64(SINGLE_TIE * self.reading.single_precision)
         with float64():
             self._setting = jax.device_put(_Setting(facts, np.float64(delta), scheduled, tolerance))
-        self._notes, self.screen, self._shortcut = None, None, claim.shortcut
+        self.screen: Screen | None = None
+        self._notes, self._shortcut = None, claim.shortcut
+        self._programs: dict[Any, Any] = {}
         if claim.shortcut:
             self._adopt(self._program("plan", self._plan, self._setting)(self._setting))
 
         self.depth = self.reading.depth
         cells = world.count * (n if self.depth is Depth.SAMPLE else 1)
-        self.size = min(max(tiling(cells)[0] // 8, 1), 1024 if jax.default_backend() == "cpu" else 2**16)
+        self.size = min(
+            max(tiling(cells)[0] // 8, 1), 1024 if jax.default_backend() == "cpu" else 2**16
+        )
         """The trials decided at a time."""
 
     def _adopt(self, plan: Plan) -> None:
@@ -101,7 +105,8 @@ class Judge:
             self._shortcut = None
             return
         self._notes = plan.notes
-        self.screen: Screen | None = plan.screen if plan.screens and self.rule.trusted else None
+        if plan.screens and self.rule.trusted:
+            self.screen = jax.tree.map(np.asarray, plan.screen)
 
     @property
     def search(self) -> str:
@@ -110,6 +115,12 @@ class Judge:
             return "fixed"
         exact = np.count_nonzero(self.world.prior) == 1 or self.rule.proposal(self._shortcut)
         return "exact" if exact else "searched"
+
+    @property
+    def only_points(self) -> bool:
+        """Whether a trial fails exactly when the point mass on some model does."""
+        linear = self._shortcut and self._shortcut.worst is self._shortcut.worst_point is not None
+        return self.rule is POINT_MASS or (self.rule is WORST_CASE and bool(linear))
 
     def _program(self, stage: Any, function: Any, *example: Any) -> Any:
         shortcut = self._shortcut and self._shortcut.plan.__qualname__
@@ -132,7 +143,7 @@ class Judge:
         assert shortcut
         return shortcut.plan(Models(read, self.world.count), setting.facts["n"], setting.delta)
 
-    def _decide_one(self, setting: _Setting, notes: Any, data: Data) -> Rulings:
+    def _problem(self, setting: _Setting, notes: Any, data: Data) -> Problem:
         risk, empirical = setting.facts["risk"], data["empirical_risk"]
         # A violation must survive moving each risk towards its empirical risk by the rounding of
         # the two. So a tie is no violation, however the claim happens to be arranged.
@@ -140,39 +151,65 @@ class Judge:
         rounding = TIE * jnp.maximum(jnp.abs(risk), jnp.abs(empirical))
         rounding += setting.tolerance * jnp.abs(gap)
         facts = setting.facts | data | {"risk": risk - jnp.clip(gap, -rounding, rounding)}
-        models = Models(facts.__getitem__, self.world.count)
-        problem = Problem(
-            self._claim(setting), models, facts["n"], setting.delta, notes, self.reading.freeform
-        )
-        rho = Posterior.from_logits(self.rule.choose(problem), models.log_prior)
-        left, right = problem.sides(rho, models)
-        excess = margin(left, right)
-        outcome = jnp.select(
-            [jnp.isnan(excess) | jnp.isnan(rho.shares.sum()), excess > 0, right == jnp.inf],
-            [Outcome.UNDECIDED, Outcome.VIOLATED, Outcome.VACUOUS],
-            Outcome.COVERED,
-        )
-        return Rulings(outcome, left, right, rho.kl, rho.shares)
+        models, claim = Models(facts.__getitem__, self.world.count), self._claim(setting)
+        return Problem(claim, models, facts["n"], setting.delta, notes, self.reading.freeform)
 
-    @functools.cached_property
-    def _decide(self) -> Any:
-        shapes = dict.fromkeys(list(OBSERVED)[: self.depth + 1], (self.size, self.world.count))
-        if self.depth is Depth.SAMPLE:
-            shapes["losses"] = (self.size, self.n, self.world.count)
-        data = {name: jax.ShapeDtypeStruct(shape, np.float64) for name, shape in shapes.items()}
-        stage = ("decide", self.rule.optimise, self.rule.observe is None)
-        decide = jax.vmap(self._decide_one, (None, None, 0))
-        return self._program(stage, decide, self._setting, self._notes, data)
+    def _decide_one(self, setting: _Setting, notes: Any, data: Data) -> Rulings:
+        problem = self._problem(setting, notes, data)
+        rho = Posterior.from_logits(self.rule.choose(problem), problem.models.log_prior)
+        left, right = problem.sides(rho, problem.models)
+        return Rulings(
+            _outcome(left + 0 * rho.shares.sum(), right), left, right, rho.kl, rho.shares
+        )
+
+    def _decide_points(self, setting: _Setting, notes: Any, data: Data) -> Array:
+        problem = self._problem(setting, notes, data)
+
+        def outcome(index: Array) -> Array:
+            rho = Posterior.point_mass(index, problem.models.log_prior)
+            return _outcome(*problem.sides(rho, problem.models.focused(index[None])))
+
+        return jnp.maximum(every_point(outcome, problem.models)[0], Outcome.COVERED).astype(int)
+
+    def _in_blocks(self, stage: Any, function: Any, data: Data) -> Any:
+        data = {name: data[name] for name in list(OBSERVED)[: self.depth + 1]}
+        count, results = len(data["empirical_risk"]), []
+        for start in range(0, max(count, 1), self.size):
+            rows = np.minimum(np.arange(start, start + self.size), count - 1)
+            arguments = self._setting, self._notes, {name: x[rows] for name, x in data.items()}
+            if stage not in self._programs:
+                batched = jax.vmap(function, (None, None, 0))
+                self._programs[stage] = self._program(stage, batched, *arguments)
+            results.append(self._programs[stage](*arguments))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
     def decide(self, data: Data) -> Rulings:
-        """Rules on any number of trials, in blocks of one shape."""
-        data = {name: data[name] for name in list(OBSERVED)[: self.depth + 1]}
-        count, blocks = len(data["empirical_risk"]), []
-        for start in range(0, count, self.size):
-            rows = np.minimum(np.arange(start, start + self.size), count - 1)
-            block = {name: values[rows] for name, values in data.items()}
-            blocks.append(self._decide(self._setting, self._notes, block))
-        return Rulings(*(np.concatenate(parts)[:count] for parts in zip(*blocks, strict=True)))
+        """Rules on one or more trials."""
+        stage = ("decide", self.rule.optimise, self.rule.observe is None)
+        return self._in_blocks(stage, self._decide_one, data)
+
+    def decide_points(self, data: Data) -> np.ndarray:
+        """The outcome of a point mass on each model, if it depends on no other model's CGF."""
+        if self.world.count == 1:
+            return self.decide(data).outcome[:, None]
+        return self._in_blocks("points", self._decide_points, data)
+
+    def outcomes(self, data: Data) -> np.ndarray:
+        """The outcome of each trial, with the screen's help."""
+        outcomes = np.full(len(data["empirical_risk"]), Outcome.COVERED)
+        kept = self.screen.survivors(data["empirical_risk"]) if self.screen else outcomes >= 0
+        if kept.any():
+            outcomes[kept] = self.decide({name: x[kept] for name, x in data.items()}).outcome
+        return outcomes
+
+
+def _outcome(left: Array, right: Array) -> Array:
+    excess = margin(left, right)
+    return jnp.select(
+        [jnp.isnan(excess), excess > 0, right == jnp.inf],
+        [Outcome.UNDECIDED, Outcome.VIOLATED, Outcome.VACUOUS],
+        Outcome.COVERED,
+    )
 
 
 def _check_resolution(world: World, n: int) -> None:

@@ -76,7 +76,11 @@ def _explained(name: str) -> Iterator[None]:
         else:
             problem = f"raised {type(error).__name__}: {str(error).rstrip('.')}"
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if not re.search(r"-packages|chernoff_lab[/\\]|contextlib", f.filename)]
+        own = [
+            f
+            for f in frames
+            if not re.search(r"-packages|chernoff_lab[/\\]|contextlib", f.filename)
+        ]
         place = f"\n  {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}" if own else ""
         raise ValueError(f"{name} {problem}.{place}") from error
 
@@ -140,7 +144,9 @@ def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int)
 
     with float64():
         half = np.float64(0.5)
-        traced = jax.jit(trace, keep_unused=True).trace(half, half, np.zeros(count), bound.schedule(n))
+        traced = jax.jit(trace, keep_unused=True).trace(
+            half, half, np.zeros(count), bound.schedule(n)
+        )
         text = traced.lower().as_text()
     jaxpr = traced.jaxpr.jaxpr
     used = [*jaxpr.outvars, *(variable for step in jaxpr.eqns for variable in step.invars)]

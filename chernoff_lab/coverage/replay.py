@@ -22,16 +22,19 @@ class Trial:
     """The weight of each model."""
     risk: np.ndarray
     empirical_risk: np.ndarray
+    weight: float = 1.0
+    """The importance weight, if the trial was drawn with a tilt."""
     sample_variance: np.ndarray | None = None
     """Present, like `losses`, if the bound needed it to be drawn."""
     losses: np.ndarray | None = None
 
     @classmethod
-    def judged(cls, judge: Judge, number: int, data: Data) -> "Trial":
+    def judged(cls, judge: Judge, number: int, data: Data, weight: float) -> "Trial":
         outcome, left, right, kl, weights = (field[0] for field in judge.decide(data))
         return cls(
             *(number, Outcome(outcome).name.lower(), float(left), float(right), float(kl)),
             *(weights, judge.world.truth("risk")),
+            weight=weight,
             **{name: values[0] for name, values in data.items()},
         )
 
@@ -44,7 +47,9 @@ class Trial:
         return self.risk - self.empirical_risk
 
     def __repr__(self) -> str:
-        heaviest = [i for i in np.argsort(-self.posterior, kind="stable")[:5] if self.posterior[i] != 0]
+        heaviest = [
+            i for i in np.argsort(-self.posterior, kind="stable")[:5] if self.posterior[i] != 0
+        ]
         rest = np.count_nonzero(self.posterior) - len(heaviest)
         return "\n".join(
             [

@@ -1,4 +1,4 @@
-"""Passes blocks of trials through a judge's screen, and gathers the survivors into full blocks."""
+"""Passes blocks of trials through a screen, and fetches the survivors from the device."""
 
 import jax
 import numpy as np
@@ -24,15 +24,13 @@ def for_sketch(screen: Screen, sketch: Sketch) -> Screen:
     varies = sketch.step > 0
     step = np.where(varies, sketch.step, 1)
 
-    def convert(limits: Array, inwards: float) -> np.ndarray:
-        limits = np.asarray(limits)
+    def convert(limits: np.ndarray, inwards: float) -> np.ndarray:
         # A constant loss has no gap at all, which the limits allow if they allow anything.
         exact = np.where(inwards * (sketch.offset - limits) >= 0, -inwards, inwards) * np.inf
         return np.where(varies, (limits - sketch.offset) / step + inwards * 0.501, exact)
 
     ceilings = None if screen.ceilings is None else convert(screen.ceilings, -1)
-    with float64():
-        return jax.device_put(Screen(convert(screen.floors, 1), ceilings, screen.spends))
+    return Screen(convert(screen.floors, 1), ceilings, screen.spends)
 
 
 @compiled

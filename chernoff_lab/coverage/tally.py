@@ -20,9 +20,15 @@ class Tally:
     first_violation: int | None = None
     first_undecided: int | None = None
     slacks: tuple[float, ...] = ()
+    weight: float = 0.0
+    """The sum of the violations' importance weights; then that of their squares, and the largest."""
+    squares: float = 0.0
+    heaviest: float = 0.0
 
     @classmethod
-    def of(cls, numbers: np.ndarray, rulings: Rulings, slack_trials: int) -> "Tally":
+    def of(
+        cls, numbers: np.ndarray, rulings: Rulings, slack_trials: int, weights: np.ndarray
+    ) -> "Tally":
         """The failures among some judged trials. The trials themselves are counted when drawn."""
         violated, undecided, vacuous = (
             numbers[rulings.outcome == outcome].tolist()
@@ -34,6 +40,7 @@ class Tally:
             *(0, len(violated), len(undecided), len(vacuous)),
             *(min(violated, default=None), min(undecided, default=None)),
             tuple(slacks[~np.isnan(slacks)].tolist()),
+            *(float(weights.sum()), float(weights @ weights), float(weights.max(initial=0))),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -45,4 +52,7 @@ class Tally:
             _earliest(self.first_violation, other.first_violation),
             _earliest(self.first_undecided, other.first_undecided),
             self.slacks + other.slacks,
+            self.weight + other.weight,
+            self.squares + other.squares,
+            max(self.heaviest, other.heaviest),
         )

@@ -22,9 +22,14 @@ def thread_count() -> int:
     return min(cores or 1, 16)
 
 
-def in_order(work: Callable[[int, int], Result], trials: int, unit: int) -> Iterator[Result]:
+def in_order(
+    work: Callable[[int, int], Result], start: int, end: int, unit: int, most: int = 2**40
+) -> Iterator[Result]:
     """`work(start, stop)` over consecutive ranges, each a multiple of `unit`, yielded in order."""
-    threads, size, start = thread_count(), unit, 0
+    if end - start <= unit:
+        yield work(start, end)
+        return
+    threads, size = thread_count(), unit
     running: deque[Future[Result]] = deque()
 
     def timed(start: int, stop: int) -> Result:
@@ -32,16 +37,16 @@ def in_order(work: Callable[[int, int], Result], trials: int, unit: int) -> Iter
         began = time.perf_counter()
         result = work(start, stop)
         growth = min(_TASK_SECONDS / (time.perf_counter() - began), 16)
-        size = max(int((stop - start) * growth) // unit, 1) * unit
+        size = max(min(int((stop - start) * growth), most) // unit, 1) * unit
         return result
 
     pool = ThreadPoolExecutor(threads)
     try:
-        while running or start < trials:
-            while start < trials and len(running) <= threads:
+        while running or start < end:
+            while start < end and len(running) <= threads:
                 # Tasks shrink near the end, so that the threads finish together.
-                share = max(-(-(trials - start) // (threads * unit)) * unit, size // 8 // unit * unit)
-                stop = min(start + min(size, share), trials)
+                share = max(-(-(end - start) // (threads * unit)) * unit, size // 8 // unit * unit)
+                stop = min(start + min(size, share), end)
                 running.append(pool.submit(timed, start, stop))
                 start = stop
             yield running.popleft().result()

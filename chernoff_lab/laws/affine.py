@@ -95,5 +95,16 @@ class Affine(Law):
     def sums_directly(self, n: int) -> bool:
         return self.base.sums_directly(n)
 
+    def sum_atoms(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        values, log_masses = self.base.sum_atoms(n)
+        order = slice(None, None, -1 if self.scale < 0 else 1)
+        return (self.scale * values + n * self.shift)[order], log_masses[order]
+
+    def sum_log_tails(self, n: int, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.scale == 0:
+            return super().sum_log_tails(n, value)
+        below, above = self.base.sum_log_tails(n, (value - n * self.shift) / self.scale)
+        return (below, above) if self.scale > 0 else (above, below)
+
     def expect(self, function: Callable[[Array], Array]) -> Array:
         return self.base.expect(lambda loss: function(self.scale * loss + self.shift))

@@ -10,10 +10,12 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.laws.law import Law, atoms_first, spread_over, together
+from chernoff_lab.laws.sums import sum_of_draws
 from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.elementary import deviance, exp_excess, log
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, float64, is_traced, portable, real
+from chernoff_lab.numerics.scalar import count_below
 
 MOST_CELLS = 2**29
 _CHUNK = 2**17  # terms summed at a time, so that they stay in cache
@@ -22,7 +24,9 @@ DRAWS_PER_ATOM = 10
 """Drawing how often an atom occurs costs about as much as this many single losses."""
 
 
-def _average(term: Callable[[Array], Array], atoms: Array, masses: Array | None, like: Any) -> Array:
+def _average(
+    term: Callable[[Array], Array], atoms: Array, masses: Array | None, like: Any
+) -> Array:
     """The mean of term(atom) along axis 0, in chunks. `like` has the result's shape and dtype."""
     count = len(atoms)
     size = min(count, max(_CHUNK // max(like.size, 1), 4))
@@ -129,6 +133,10 @@ class Atomic(Law):
             jnp.zeros(noise.shape),
         )
 
+    def sum_atoms(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        masses = np.ones(len(self.atoms)) if self.masses is None else self.masses
+        return sum_of_draws(np.asarray(self.atoms, float), masses, n)
+
 
 class Discrete(Atomic):
     """A loss that takes the given values with the given probabilities, both along the last axis.
@@ -155,11 +163,8 @@ class Discrete(Atomic):
         masses = jax.lax.stop_gradient(jnp.asarray(self.masses))
         below, above = jax.lax.cumsum(masses)[:-1], jax.lax.cumsum(masses, reverse=True)[1:]
         cuts = jnp.sign(above - below) * jax.scipy.special.ndtri(jnp.minimum(below, above))
-        index = jnp.zeros(jnp.broadcast_shapes(z.shape, self.batch_shape), jnp.int32)
-        for power in reversed(range(len(cuts).bit_length())):
-            further = jnp.minimum(index + 2**power, len(cuts))
-            index = jnp.where(z > pick(cuts, further - 1), further, index)
-        return pick(self.atoms, index)
+        z = z + jnp.zeros(self.batch_shape)
+        return pick(self.atoms, count_below(lambda index: pick(cuts, index), len(cuts), z))
 
 
 class Bernoulli(Discrete):

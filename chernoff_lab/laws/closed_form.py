@@ -1,5 +1,6 @@
 """Laws whose CGF is a formula and whose sums can be drawn in one step."""
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -47,6 +48,28 @@ class Gaussian(Law):
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         return n * self.mean + jnp.sqrt(n) * self.sd * noise.normal()
 
+    def tilted(self, tilt: Array) -> Law:
+        return Gaussian(self.mean - self.sd**2 * tilt, self.sd)
+
+    def sum_log_tails(self, n: int, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        z = (value - n * self.mean) / (np.sqrt(n) * self.sd)
+        return special.log_ndtr(z), special.log_ndtr(-z)
+
+
+class _TwoSided(eqx.Module):
+    """A centre, plus one exponential, less another: a Laplace law, tilted or not."""
+
+    centre: Numbers
+    up: Numbers
+    down: Numbers
+
+    def draw(self, noise: Noise) -> Array:
+        return self.centre + self.up * noise.exponential() - self.down * noise.exponential()
+
+    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
+        gains, losses = variates.gamma(noise, n), variates.gamma(noise, n)
+        return n * self.centre + self.up * gains - self.down * losses
+
 
 class Laplace(Law):
     """Λ(λ) = −ln(1 − scale²λ²) on |λ| < 1/scale: a light tail with no variance proxy."""
@@ -74,10 +97,38 @@ class Laplace(Law):
         return self.mean + self.scale * jnp.sign(z) * (normal_hazard(jnp.abs(z)) - np.log(2))
 
     def draw(self, noise: Noise) -> Array:
-        return self.mean + self.scale * (noise.exponential() - noise.exponential())
+        return self.tilted(0.0).draw(noise)
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
-        return n * self.mean + self.scale * (variates.gamma(noise, n) - variates.gamma(noise, n))
+        return self.tilted(0.0).draw_sum(noise, n)
+
+    def tilted(self, tilt: Numbers) -> _TwoSided:
+        x = self.scale * tilt
+        return _TwoSided(self.mean, self.scale / (1 + x), self.scale / (1 - x))
+
+    def sum_log_tails(self, n: int, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if n > 10**5:
+            return super().sum_log_tails(n, value)
+        # Two Poisson clocks race to n ticks; the loser's remaining ticks make the difference.
+        x, done = (value - n * self.mean) / self.scale, np.arange(n)
+        log_race = -special.betaln(n, done + 1) - np.log(n + done) - (n + done) * np.log(2)
+        tails = [
+            special.logsumexp(log_race + _gamma_log_tails(n - done, abs(y))[1]) for y in x.flat
+        ]
+        tail = np.reshape(tails, x.shape)
+        rest = np.log1p(-np.exp(tail))
+        return np.where(x < 0, tail, rest), np.where(x < 0, rest, tail)
+
+
+def _gamma_log_tails(shape: Numbers, x: Numbers) -> tuple[np.ndarray, np.ndarray]:
+    x = np.maximum(x, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        below = np.log(special.gammainc(shape, x))
+        if np.any(deep := (below < -600) & (x > 0)):  # Kummer's series does not underflow
+            series = special.hyp1f1(1, shape + 1, np.where(deep, x, 0))
+            leading = special.xlogy(shape, x) - x - special.gammaln(shape + 1)
+            below = np.where(deep, leading + np.log(series), below)
+        return below, np.log(special.gammaincc(shape, x))
 
 
 class Gamma(Law):
@@ -115,6 +166,12 @@ class Gamma(Law):
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         return self.scale * variates.gamma(noise, n * self.shape)
+
+    def tilted(self, tilt: Array) -> Law:
+        return Gamma(self.shape, self.scale / (1 + self.scale * tilt))
+
+    def sum_log_tails(self, n: int, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _gamma_log_tails(n * self.shape, value / self.scale)
 
     def with_scores(self) -> Law:
         return Scored.of(
@@ -166,6 +223,20 @@ class Poisson(Law):
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         return variates.poisson(noise, n * self.mean)
+
+    def tilted(self, tilt: Array) -> Law:
+        return Poisson(self.mean * jnp.exp(-tilt))
+
+    def sum_atoms(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        from scipy import stats
+
+        mean = n * self.mean
+        reach = 39 * np.sqrt(mean) + 200  # the mass beyond is too small for a float
+        if reach > 2**22:
+            return super().sum_atoms(n)
+        values = np.arange(0 if mean < 2**20 else np.floor(mean - reach), mean + reach)
+        log_masses = stats.poisson.logpmf(values, mean)
+        return values, log_masses - special.logsumexp(log_masses)
 
     def with_scores(self) -> Discrete:
         from scipy import stats

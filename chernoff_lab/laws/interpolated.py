@@ -88,10 +88,14 @@ def _log_ratios(law: Law, points: Array) -> Array:
 
 def _interpolate(law: Law) -> Interpolated:
     (count,) = law.batch_shape
-    batches = [
-        law.model(np.arange(start, start + _MODELS_AT_A_TIME) % count)
-        for start in range(0, count, _MODELS_AT_A_TIME)
-    ] if count > _MODELS_AT_A_TIME else [law]
+    batches = (
+        [
+            law.model(np.arange(start, start + _MODELS_AT_A_TIME) % count)
+            for start in range(0, count, _MODELS_AT_A_TIME)
+        ]
+        if count > _MODELS_AT_A_TIME
+        else [law]
+    )
     pieces = []
     pending = [(centre, _WIDEST / 2) for centre in np.arange(_HIGH - _WIDEST / 2, _LOW, -_WIDEST)]
     while pending:
@@ -113,7 +117,9 @@ def _interpolate(law: Law) -> Interpolated:
         return centre + end * radius, 1.0, line
 
     spans = [1, *(round(2 * radius / _NARROWEST) for _, radius, _ in pieces), 1]
-    centres, radii, powers = zip(straight(*pieces[0], -1), *pieces, straight(*pieces[-1], 1), strict=True)
+    centres, radii, powers = zip(
+        straight(*pieces[0], -1), *pieces, straight(*pieces[-1], 1), strict=True
+    )
     cells = np.repeat([np.arange(len(spans)), centres, radii], spans, 1)
     # Padding lets worlds of one shape share compiled code.
     padding = [np.zeros_like(powers[0])] * (-len(powers) % 32)

@@ -47,6 +47,10 @@ INFINITE: Any = property(lambda law: np.full(law.batch_shape, np.inf)[()])
 """The variance proxy of a tail that is heavier than a Gaussian's."""
 
 
+class Unavailable(ValueError):
+    """A method does not apply to this law or world; the message says why."""
+
+
 def _is_law(node: Any) -> bool:
     return isinstance(node, Law)
 
@@ -108,6 +112,18 @@ class Law(eqx.Module):
     def sums_directly(self, n: int) -> bool:
         """Whether `draw_sum` exists, and is the cheaper way to sum n losses."""
         return type(self).draw_sum is not Law.draw_sum
+
+    def tilted(self, tilt: Array) -> Any:
+        """The law reweighted by exp(−tilt·loss), if that is easy to draw from. Optional."""
+        raise NotImplementedError
+
+    def sum_atoms(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The values of a sum of n losses of one model, ascending, and their log probabilities."""
+        raise Unavailable(f"{self.name} losses cannot be listed")
+
+    def sum_log_tails(self, n: int, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """ln P(sum ≤ value) and ln P(sum > value), for a sum of n losses that has a density."""
+        raise Unavailable(f"the law of a sum of {self.name} losses is not known")
 
     @property
     def support(self) -> tuple[Numbers, Numbers]:

@@ -10,6 +10,7 @@ from jax import Array
 
 from chernoff_lab.laws.atomic import pick
 from chernoff_lab.laws.law import Law, atoms_first, spread_over, together
+from chernoff_lab.laws.sums import sum_of_draws
 from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.elementary import exp_excess, log_sum_exp
 from chernoff_lab.numerics.noise import Noise
@@ -131,6 +132,13 @@ class Mixture(Law):
         )
         sums = [law.draw_sum(noise, counts[index]) for index, law in enumerate(self.components)]
         return jnp.stack(sums).sum(0)
+
+    def sum_atoms(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        values, log_masses = zip(*(law.sum_atoms(1) for law in self.components), strict=True)
+        masses = [
+            weight * np.exp(logs) for weight, logs in zip(self.weights, log_masses, strict=True)
+        ]
+        return sum_of_draws(np.concatenate(values), np.concatenate(masses), n)
 
     def expect(self, function: Callable[[Array], Array]) -> Array:
         return self._average(law.expect(function) for law in self.components)

@@ -30,6 +30,16 @@ def quantiles_at(z: np.ndarray, from_below: Quantile, from_above: Quantile) -> n
     return np.concatenate(halves)
 
 
+def cubic(entry: Callable[[Array], Array], length: int, place: Array) -> Array:
+    """Interpolates a table at `place`, counted in entries from its middle."""
+    place = jnp.clip(place + (length - 1) / 2, 0, length - 1)
+    index = jnp.clip(place.astype(jnp.int32), 1, length - 3)
+    t = place - index
+    a, b, c, d = (entry(index + offset) for offset in (-1, 0, 1, 2))
+    inner = (t + 1) * (t - 2) * ((t - 1) * b - t * c) / 2
+    return inner + t * (t - 1) * ((t + 1) * d - (t - 2) * a) / 6
+
+
 class Scored(Law):
     """A law known by its quantiles alone: enough to couple it, and to take expectations.
 
@@ -57,12 +67,7 @@ class Scored(Law):
         return np.shape(self.low)
 
     def at_score(self, z: Array) -> Array:
-        last = len(self.table) - 1
-        place = jnp.clip(z / SPACING + last / 2, 0, last) + jnp.zeros(self.batch_shape)
-        index = jnp.clip(place.astype(jnp.int32), 1, last - 2)
-        t = place - index
-        a, b, c, d = (pick(self.table, index + offset) for offset in (-1, 0, 1, 2))
-        value = (t + 1) * (t - 2) * ((t - 1) * b - t * c) / 2
-        value += t * (t - 1) * ((t + 1) * d - (t - 2) * a) / 6
+        z = z + jnp.zeros(self.batch_shape)
+        value = cubic(lambda index: pick(self.table, index), len(self.table), z / SPACING)
         value = jnp.where(jnp.isfinite(self.low), self.low + jnp.exp(value), value)
         return jnp.minimum(value, self.high)

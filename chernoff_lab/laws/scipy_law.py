@@ -82,18 +82,25 @@ def _continuous(frozen: Any) -> Law:
         good = (np.isfinite(np.diff(values, axis=0)) & (np.diff(values, axis=0) >= 0)).reshape(
             len(z) - 1, -1
         )
-    runs = [np.append(side, False).argmin() for side in (good.all(1)[middle - 1 :: -1], good.all(1)[middle:])]
+    runs = [
+        np.append(side, False).argmin()
+        for side in (good.all(1)[middle - 1 :: -1], good.all(1)[middle:])
+    ]
     if min(runs) < 7 * 64:
         raise ValueError(
             f"SciPy's quantiles of {frozen.dist.name} fail before a tail probability of 1e-12, "
             "so its CGF cannot be trusted. Subclass Law instead."
         )
     kept = slice(middle - runs[0], middle + runs[1] + 1)
-    masses = np.exp(-z[kept].ravel() ** 2 / 2)
+    masses = np.exp(-(z[kept].ravel() ** 2) / 2)
     nodes = Discrete(np.moveaxis(values[kept], 0, -1), masses / masses.sum())
-    down = _greatest_tilt(-z[middle : kept.start or None : -1], -values[middle : kept.start or None : -1])
+    down = _greatest_tilt(
+        -z[middle : kept.start or None : -1], -values[middle : kept.start or None : -1]
+    )
     up = _greatest_tilt(z[middle : kept.stop], values[middle : kept.stop])
-    tilts = np.stack([np.where(np.isinf(high), -up, -np.inf), np.where(np.isinf(low), down, np.inf)])
+    tilts = np.stack(
+        [np.where(np.isinf(high), -up, -np.inf), np.where(np.isinf(low), down, np.inf)]
+    )
     quantiles = Scored.through(values[middle - min(runs) : middle + min(runs) + 1], low, high)
     variance = np.where(np.isfinite(frozen.var()), frozen.var(), np.inf)
     return Sampled(nodes, quantiles, tilts, spread_over(variance, nodes.batch_shape))

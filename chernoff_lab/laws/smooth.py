@@ -25,7 +25,11 @@ def _cap(like: Array) -> float:
 
 
 def _tail(
-    log_density: Callable[[Array], Array], mean: Array, tilt: Array, bounded: bool = False, finest: Numbers = 1.0
+    log_density: Callable[[Array], Array],
+    mean: Array,
+    tilt: Array,
+    bounded: bool = False,
+    finest: Numbers = 1.0,
 ) -> tuple[Array, Array]:
     """`Law.tail` for a positive loss, given the density of its logarithm (its logit if bounded)."""
     asymptote = tilt * mean

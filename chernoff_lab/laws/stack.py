@@ -108,5 +108,7 @@ def side_by_side(laws: Sequence[Law]) -> Law:
     def concatenate(*arrays: Numbers) -> Numbers:
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, -1)
 
-    parts, places = zip(*(jax.tree.map(concatenate, *same) for same in groups.values()), strict=True)
+    parts, places = zip(
+        *(jax.tree.map(concatenate, *same) for same in groups.values()), strict=True
+    )
     return parts[0] if len(parts) == 1 else Stack(parts, places, np.argsort(np.concatenate(places)))

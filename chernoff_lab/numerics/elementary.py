@@ -21,7 +21,9 @@ def polynomial(x: Numbers, coefficients: Sequence[Numbers]) -> Array:
 def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:
     """An elementwise function's value, slope and curvature."""
     one = jnp.ones_like(x)
-    (value, slope), (_, curvature) = jax.jvp(lambda x: jax.jvp(function, (x,), (one,)), (x,), (one,))
+    (value, slope), (_, curvature) = jax.jvp(
+        lambda x: jax.jvp(function, (x,), (one,)), (x,), (one,)
+    )
     return value, slope, curvature
 
 

@@ -74,7 +74,9 @@ def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Arr
         lost = (proposal <= low) | (proposal >= high) | (jnp.abs(move) > state.stride)
         proposal = jnp.where(bracketed & lost & ~close, (low + high) / 2, proposal)
         # Inside a bracket, Newton must keep up with bisection.
-        stride = jnp.where(bracketed, jnp.minimum(high - low, state.stride * 0.75), 2 * state.stride)
+        stride = jnp.where(
+            bracketed, jnp.minimum(high - low, state.stride * 0.75), 2 * state.stride
+        )
 
         gain = jnp.where(close, miss * newton / 2, 0)
         objective = objective - gain / tilt if inverse else objective + gain * tilt
@@ -152,7 +154,9 @@ def _envelope(problem: _Problem, primals: Any, tangents: Any) -> tuple[Array, Ar
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _value_and_tilt(problem: _Problem, constants: list[Array], target: Array) -> tuple[Array, Array]:
+def _value_and_tilt(
+    problem: _Problem, constants: list[Array], target: Array
+) -> tuple[Array, Array]:
     return problem.solve(constants, target)[:2]
 
 

@@ -37,7 +37,9 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
             _slots.popitem(last=False)
     with slot.lock, float64():
         if slot.program is None:
-            slot.program = compiled(lambda *arguments: function(*arguments)).lower(*example).compile()
+            slot.program = (
+                compiled(lambda *arguments: function(*arguments)).lower(*example).compile()
+            )
 
     def run(*arguments: Any) -> Any:
         with float64():

@@ -25,6 +25,15 @@ def bisect(holds: Elementwise, inside: Array, outside: Array, steps: int) -> Arr
     return jax.lax.fori_loop(0, steps, halve, (inside, outside))[0]
 
 
+def count_below(entry: Elementwise, length: int, values: Array) -> Array:
+    """How many entries of an ascending table are below each value, by binary search."""
+    count = jnp.zeros(values.shape, jnp.int32)
+    for power in reversed(range(length.bit_length())):
+        further = jnp.minimum(count + 2**power, length)
+        count = jnp.where(values > entry(further - 1), further, count)
+    return count
+
+
 def climb(function: Elementwise, start: Array, radius: Numbers, steps: int) -> tuple[Array, Array]:
     """Golden-section search within `radius` of `start`: the best point seen, and its value."""
 

@@ -50,8 +50,9 @@ def _reparametrised(shape: Array, value: Array) -> Array:
 
 
 _reparametrised.defjvps(
-    lambda change, _, shape, value: change
-    * jax.lax.random_gamma_grad(jnp.broadcast_to(shape, value.shape), value),
+    lambda change, _, shape, value: (
+        change * jax.lax.random_gamma_grad(jnp.broadcast_to(shape, value.shape), value)
+    ),
     None,
 )
 

@@ -71,16 +71,10 @@ def _worst_point(problem: Problem) -> Array:
 
 WORST_CASE = Rule("worst-case", _worst_case, shortcut="worst")
 MINIMISER = Rule("minimiser", _minimiser, shortcut="minimiser")
-_NAMED = {
-    rule.name: rule
-    for rule in (
-        WORST_CASE,
-        Rule("point-mass", _worst_point, shortcut="worst_point"),
-        MINIMISER,
-        Rule("erm", observe=lambda models, *_: best_model(models, -models.empirical_risk)),
-        Rule("prior", observe=lambda models, *_: models.log_prior),
-    )
-}
+POINT_MASS = Rule("point-mass", _worst_point, shortcut="worst_point")
+ERM = Rule("erm", observe=lambda models, *_: best_model(models, -models.empirical_risk))
+PRIOR = Rule("prior", observe=lambda models, *_: models.log_prior)
+_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, ERM, PRIOR)}
 
 
 def gibbs(temperature: float = 1.0) -> Rule:

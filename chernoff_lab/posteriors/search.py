@@ -117,7 +117,9 @@ def _mirror_step(objective: Objective, models: Models, walker: _Walker) -> _Walk
 
     (value, shares), gradient = jax.value_and_grad(at, has_aux=True)(logits)
     gradient = jnp.nan_to_num(gradient / shares, posinf=0, neginf=0)
-    heading = jnp.nan_to_num(gradient * jax.lax.rsqrt(jnp.sum(shares * gradient**2)), posinf=0, neginf=0)
+    heading = jnp.nan_to_num(
+        gradient * jax.lax.rsqrt(jnp.sum(shares * gradient**2)), posinf=0, neginf=0
+    )
     moved = _Walker(shares, _ranked(value), heading, 1.5 * walker.stride)
     return _keep_better(moved, walker._replace(stride=walker.stride / 3))
 
@@ -157,7 +159,9 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
         shares = jnp.concatenate([exact, 0.99 * shares[1:] + 0.01 * spread])
 
     def walk(shares: Array) -> _Walker:
-        start = _Walker(shares, jnp.array(-jnp.inf), 0 * shares if freeform else shares, jnp.ones(()))
+        start = _Walker(
+            shares, jnp.array(-jnp.inf), 0 * shares if freeform else shares, jnp.ones(())
+        )
         return jax.lax.fori_loop(0, steps, lambda _, walker: step(objective, models, walker), start)
 
     walkers = jax.vmap(walk)(shares)

@@ -1,5 +1,6 @@
 """Models whose losses rise and fall together."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import equinox as eqx
@@ -8,27 +9,41 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.laws import Gaussian, Law
+from chernoff_lab.laws.tilted import ScoreMaps
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.drawing import Source
+from chernoff_lab.worlds.tilting import Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 
 class _Copula(eqx.Module):
     law: Law
     correlation: Numbers
+    maps: ScoreMaps | None = None
+    aim: tuple[Array, Array] | None = None  # the model that each trial tilts, and by which rung
 
-    def _score(self, noise: Noise) -> Array:
+    def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> "_Copula":
+        return dataclasses.replace(self, aim=proposal.single(key, trials))
+
+    def _score(self, noise: Noise, spread: Numbers = 1.0) -> Array:
         common = jnp.sqrt(self.correlation) * noise.shared.normal()
-        return common + jnp.sqrt(1 - self.correlation) * noise.normal()
+        score = spread * (common + jnp.sqrt(1 - self.correlation) * noise.normal())
+        if self.aim is None or self.maps is None:
+            return score
+        # Moving one score drags the others by their regression on it, and leaves their residuals.
+        model, rung = self.aim
+        own = jnp.take_along_axis(score, model, -1)
+        pull = jnp.where(jnp.arange(score.shape[-1]) == model, 1, self.correlation)
+        return score + pull * (self.maps.moved(own, rung, model) - own)
 
     def draw(self, noise: Noise) -> Array:
         return self.law.at_score(self._score(noise))
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         """Exact only for Gaussian losses, which are linear in the score."""
-        return n * self.law.at_score(self._score(noise) / jnp.sqrt(n))
+        return n * self.law.at_score(self._score(noise, 1 / jnp.sqrt(n)))
 
 
 class Correlated(World):
@@ -61,3 +76,10 @@ class Correlated(World):
     def sources(self, n: int) -> list[Source]:
         copula = _Copula(self.truth("scored_law"), self.correlation)
         return [Source(copula, np.arange(self.count), type(self.law) is Gaussian)]
+
+    def _tilt(self, n: int) -> Tilting:
+        ladder = Ladder.of(self.truth("fast_law"), n)
+        maps = ScoreMaps.of(self.law, ladder.tilts)
+        (source,) = self.sources(n)
+        source = dataclasses.replace(source, origin=dataclasses.replace(source.origin, maps=maps))
+        return Tilting(n, ladder._replace(cgfs=maps.cgfs), [source], independent=False)

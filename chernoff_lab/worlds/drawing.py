@@ -38,6 +38,15 @@ class Source(eqx.Module):
     origin: Any
     models: Numbers
     direct: bool = eqx.field(static=True)
+    proposal: Any = None
+    """If present, `origin` is a family of tilted origins, from which this picks for each trial."""
+
+    def aimed(self, key: Array, trials: Array) -> Any:
+        return (
+            self.origin
+            if self.proposal is None
+            else self.origin.aimed(self.proposal, key, trials, self.models)
+        )
 
 
 Data = dict[str, Any]
@@ -50,17 +59,27 @@ def tiling(models: int) -> tuple[int, int]:
     return max(cells // models, 1), tiles
 
 
-def _direct_sums(source: Source, key: Array, numbers: Array, count: Array, n: Array, rows: int) -> Array:
+def _direct_sums(
+    source: Source, key: Array, numbers: Array, count: Array, n: Array, rows: int
+) -> Array:
     def tile(index: Array, sums: Array) -> Array:
-        trials = jax.lax.dynamic_slice_in_dim(numbers, index * rows, rows)
-        drawn = source.origin.draw_sum(Noise(key, trials[:, None], source.models), n)
+        trials = jax.lax.dynamic_slice_in_dim(numbers, index * rows, rows)[:, None]
+        drawn = source.aimed(key, trials).draw_sum(Noise(key, trials, source.models), n)
         return jax.lax.dynamic_update_slice_in_dim(sums, drawn, index * rows, 0)
 
-    return jax.lax.fori_loop(0, -(-count // rows), tile, jnp.zeros((len(numbers), len(source.models))))
+    return jax.lax.fori_loop(
+        0, -(-count // rows), tile, jnp.zeros((len(numbers), len(source.models)))
+    )
 
 
 def _streamed_sums(
-    source: Source, key: Array, numbers: Array, count: Array, n: Array, rows: int, anchor: Array | None
+    source: Source,
+    key: Array,
+    numbers: Array,
+    count: Array,
+    n: Array,
+    rows: int,
+    anchor: Array | None,
 ) -> list[Array]:
     """Σ loss, and Σ (loss − anchor)² if there is an anchor, without storing the losses."""
     size = n.astype(jnp.int32)
@@ -71,15 +90,17 @@ def _streamed_sums(
     def tile(index: Array, totals: list[Array]) -> list[Array]:
         slot, segment = jnp.divmod(index * rows + jnp.arange(rows), segments)
         trials, first = numbers[slot][:, None], (segment * steps).astype(jnp.int32)[:, None]
-        centre = None if anchor is None else anchor[slot]
+        origin, centre = source.aimed(key, trials), None if anchor is None else anchor[slot]
 
         def terms(step: Numbers) -> list[Array]:
             noise = Noise(key, trials, source.models, first + step)
             each = []
             for lane in range(_GROUP):
-                loss = source.origin.draw(noise)
+                loss = origin.draw(noise)
                 powers = [loss] if centre is None else [loss, (loss - centre) ** 2]
-                each.append([jnp.where((first + step) * _GROUP + lane < size, x, 0) for x in powers])
+                each.append(
+                    [jnp.where((first + step) * _GROUP + lane < size, x, 0) for x in powers]
+                )
             return [functools.reduce(jnp.add, lanes) for lanes in zip(*each, strict=True)]
 
         sums = jax.lax.fori_loop(
@@ -88,7 +109,9 @@ def _streamed_sums(
             lambda step, sums: jax.tree.map(jnp.add, sums, terms(step)),
             jax.tree.map(jnp.zeros_like, jax.eval_shape(terms, steps)),
         )
-        return [total.at[slot].add(part, mode="drop") for total, part in zip(totals, sums, strict=True)]
+        return [
+            total.at[slot].add(part, mode="drop") for total, part in zip(totals, sums, strict=True)
+        ]
 
     empty = [jnp.zeros((len(numbers), len(source.models)))] * (1 if anchor is None else 2)
     return jax.lax.fori_loop(0, -(-count * segments // rows), tile, empty)
@@ -98,7 +121,8 @@ def _examples(source: Source, key: Array, numbers: Array, n: int) -> Array:
     """The first n losses of each trial, as (trials, examples, models)."""
     positions = jnp.arange(-(-n // _GROUP), dtype=jnp.int32)[:, None]
     noise = Noise(key, numbers[:, None, None], source.models, positions)
-    lanes = jnp.stack([source.origin.draw(noise) for _ in range(min(n, _GROUP))], 2)
+    origin = source.aimed(key, numbers[:, None, None])
+    lanes = jnp.stack([origin.draw(noise) for _ in range(min(n, _GROUP))], 2)
     return lanes.reshape(len(numbers), -1, len(source.models))[:, :n]
 
 
@@ -122,7 +146,14 @@ def _statistics(
 
 @functools.partial(compiled, static_argnums=(6, 7))
 def _draw(
-    sources: list[Source], support: tuple[Array, Array], key: Array, numbers: Array, count: Array, n: Array, depth: Depth, size: int
+    sources: list[Source],
+    support: tuple[Array, Array],
+    key: Array,
+    numbers: Array,
+    count: Array,
+    n: Array,
+    depth: Depth,
+    size: int,
 ) -> Data:
     """`size` is n for whole samples, and otherwise the rows of a tile."""
     data, *others = (_statistics(source, key, numbers, count, n, depth, size) for source in sources)
@@ -136,8 +167,16 @@ class Sampler:
     """Draws any trials of one world, n and depth, by number."""
 
     def __init__(
-        self, sources: Sequence[Source], support: tuple[Numbers, Numbers], n: int, depth: Depth, seed: int
+        self,
+        sources: Sequence[Source],
+        support: tuple[Numbers, Numbers],
+        n: int,
+        depth: Depth,
+        seed: int,
+        stream: int = 0,
+        width: int = 1,
     ) -> None:
+        """Streams are independent. `width` is the scratch space of a trial, if above its models."""
         self.n, self.depth, self.models = n, depth, len(support[0])
         self.sketch: Sketch | None = None
         streamed = depth is not Depth.SUMS or not all(source.direct for source in sources)
@@ -146,7 +185,7 @@ class Sampler:
                 f"n = {n:,} is too large: this world and bound need each example to be drawn, "
                 f"which is limited to n = {MOST_EXAMPLES:,}."
             )
-        rows, tiles = tiling(self.models)
+        rows, tiles = tiling(max(self.models, width))
         self.size, self._static = rows * tiles, rows
         self.least = max(rows // -(-n // (_GROUP * _SEGMENT)), 1) if streamed else rows
         """The trials in one tile: drawing fewer takes as long."""
@@ -155,7 +194,9 @@ class Sampler:
             self.size = self.least = max(self.size // n, 1)
             self._static = n
         with float64():
-            self._fixed = jax.device_put((list(sources), support, key_from(seed, n, depth > 0)))
+            self._fixed = jax.device_put(
+                (list(sources), support, key_from(seed, n, depth > 0, stream))
+            )
 
     def draw(self, numbers: np.ndarray) -> Data:
         """A block whose first rows are the trials with these numbers, at most `size` of them."""
@@ -163,7 +204,12 @@ class Sampler:
         padded[: len(numbers)] = numbers
         with float64():
             return _draw(
-                *self._fixed, padded, np.int64(len(numbers)), np.float64(self.n), self.depth, self._static
+                *self._fixed,
+                padded,
+                np.int64(len(numbers)),
+                np.float64(self.n),
+                self.depth,
+                self._static,
             )
 
 

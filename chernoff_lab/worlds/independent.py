@@ -1,12 +1,25 @@
 """Models whose losses are independent."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+from jax import Array
 
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.stack import families
+from chernoff_lab.laws.tilted import Family, tilted_family
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.drawing import Source
+from chernoff_lab.worlds.tilting import Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
+
+
+class _EachModel(eqx.Module):
+    family: Family
+
+    def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> Any:
+        return self.family.at(proposal.rungs(key, trials, models))
 
 
 class Independent(World):
@@ -30,3 +43,12 @@ class Independent(World):
 
     def sources(self, n: int) -> list[Source]:
         return [Source(law, places, law.sums_directly(n)) for law, places in families(self.law)]
+
+    def _tilt(self, n: int) -> Tilting:
+        ladder = Ladder.of(self.truth("fast_law"), n)
+        sources, cgfs = [], ladder.cgfs.copy()
+        for law, places in families(self.law):
+            family = tilted_family(law, ladder.tilts[:, places])
+            cgfs[:, places] = family.cgfs
+            sources.append(Source(_EachModel(family), places, family.sums_directly(n)))
+        return Tilting(n, ladder._replace(cgfs=cgfs), sources, independent=True)

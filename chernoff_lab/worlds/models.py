@@ -11,7 +11,7 @@ from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.drawing import Depth
 
 OBSERVED = {"empirical_risk": Depth.SUMS, "sample_variance": Depth.MOMENTS, "losses": Depth.SAMPLE}
-GIVEN = {"log_prior", "features", "n"}
+GIVEN = {"log_prior", "features", "n", "order"}
 
 
 def _fact(name: str, doc: str) -> Any:
@@ -34,7 +34,12 @@ class Models:
 
     empirical_risk = _fact("empirical_risk", "The sample's mean loss.")
     sample_variance = _fact("sample_variance", "The unbiased variance of the sample.")
-    losses = _fact("losses", "The sample, examples by models.")
+
+    @property
+    def losses(self) -> Array:
+        """The sample, examples by models."""
+        self.read("order")  # unlike an average, this may depend on the order of the examples
+        return self.read("losses")
 
     risk = _fact("risk", "The true mean loss.")
     variance = _fact("variance", "The true variance.")
@@ -56,11 +61,11 @@ class Models:
 
     def empirical(self, function: Callable[[Array], Array]) -> Array:
         """The sample mean of function(loss)."""
-        return jnp.mean(jnp.asarray(function(self.losses), float), 0)
+        return jnp.mean(jnp.asarray(function(self.read("losses")), float), 0)
 
     def empirical_cgf(self, tilt: Numbers) -> Array:
         """The sample's own CGF: an estimate, which certifies nothing."""
-        return Empirical(self.losses).cgf(tilt)
+        return Empirical(self.read("losses")).cgf(tilt)
 
     def cgf(self, tilt: Numbers) -> Array:
         """The true CGF, at one tilt or at one for each model."""

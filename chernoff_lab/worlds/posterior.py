@@ -43,7 +43,9 @@ class Posterior(eqx.Module):
     indices: Array | None = None
 
     @classmethod
-    def from_logits(cls, logits: Array, log_prior: Array, indices: Array | None = None) -> "Posterior":
+    def from_logits(
+        cls, logits: Array, log_prior: Array, indices: Array | None = None
+    ) -> "Posterior":
         """ρ ∝ exp(logits), except that a model of zero prior gets no weight."""
         own_prior = log_prior if indices is None else log_prior[indices]
         logits = jnp.where(own_prior == -jnp.inf, -jnp.inf, logits)

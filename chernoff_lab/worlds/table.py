@@ -14,7 +14,9 @@ from chernoff_lab.laws.atomic import checked_losses
 from chernoff_lab.numerics import variates
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.numerics.scalar import count_below
 from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
+from chernoff_lab.worlds.tilting import Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
@@ -22,20 +24,44 @@ _LEVELS = 2**16 - 1
 
 class _Rows(eqx.Module):
     table: Array
+    chances: Array | None = None  # of each row in each trial, if they are not all equal
+    below: Array | None = None  # their running sum
 
     def draw(self, noise: Noise) -> Array:
-        index = noise.shared.index(len(self.table))[..., 0]
-        rows = self.table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        if (below := self.below) is None:
+            index = noise.shared.index(len(self.table))
+        else:
+            u = noise.shared.uniform() * below[..., -1:]
+            index = count_below(
+                lambda i: jnp.take_along_axis(below, i, -1, mode="promise_in_bounds"),
+                len(self.table) - 1,
+                u,
+            )
+        rows = self.table.at[index[..., 0]].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
         return rows.astype(jnp.int32 if rows.dtype == jnp.uint16 else float)
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         return variates.fold_multinomial(
             noise.shared,
             n,
-            jnp.ones(len(self.table)),
+            jnp.ones(len(self.table)) if self.chances is None else self.chances.T[..., None],
             lambda total, row, count: total + count * self.table[row],
             jnp.zeros(noise.shape),
         )
+
+
+class _TiltedRows(eqx.Module):
+    table: Array
+    excesses: Array  # each column less its least entry, as (columns, rows)
+    tilts: Array
+
+    def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> _Rows:
+        column, rung = proposal.single(key, trials)
+        tilt, excess = self.tilts[rung, column], self.excesses[column[..., 0]]
+        chances = jnp.exp(-tilt * excess + jnp.minimum(tilt, 0) * self.excesses.max(1)[column])
+        return _Rows(self.table, chances, jnp.cumsum(chances, -1))
 
 
 @portable
@@ -86,3 +112,13 @@ class LossTable(World):
             levels = np.zeros(self.count), np.full(self.count, float(_LEVELS))
             sampler.sketch = Sketch(Sampler([source], levels, n, depth, seed), self.law.low, step)
         return sampler
+
+    def _tilt(self, n: int) -> Tilting:
+        # One more column, the prior's average loss, lets all the models be tilted at once.
+        table = np.asarray(self.law.atoms, float)
+        columns = np.column_stack([table, table @ self.prior])
+        ladders = Ladder.of(self.truth("fast_law"), n), Ladder.of(Empirical(columns[:, -1:]), n)
+        ladder = Ladder(*(np.concatenate(parts, -1) for parts in zip(*ladders, strict=True)))
+        rows = _TiltedRows(self.law.atoms, (columns - columns.min(0)).T, ladder.tilts)
+        source = Source(rows, np.arange(self.count), self.law.sums_directly(n))
+        return Tilting(n, ladder, [source], False, blend=self.prior, width=len(table) // 8)

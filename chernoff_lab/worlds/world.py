@@ -8,11 +8,13 @@ import numpy as np
 
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.interpolated import with_fast_cgf
+from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.laws.stack import side_by_side
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.worlds.drawing import Depth, Sampler, Source
 from chernoff_lab.worlds.models import OBSERVED, Models
+from chernoff_lab.worlds.tilting import Tilting
 
 MOST_MODELS = 10**6
 
@@ -52,6 +54,7 @@ class World:
             for name, values in (features or {}).items()
         }
         self._truth: dict[str, Any] = {}
+        self._tilting: Tilting | None = None
         if not np.isfinite(self.truth("risk")).all():
             raise ValueError(f"Every model needs a finite mean loss, and {law.name} has none.")
 
@@ -67,6 +70,15 @@ class World:
     def sources(self, n: int) -> Sequence[Source]:
         """What draws this world's losses; between them, the sources cover every model once."""
         raise NotImplementedError
+
+    def tilting(self, n: int) -> Tilting:
+        """The ways in which this world's data can be tilted. Raises `Unavailable` if there are none."""
+        if self._tilting is None or self._tilting.n != n:
+            self._tilting = self._tilt(n)
+        return self._tilting
+
+    def _tilt(self, n: int) -> Tilting:
+        raise Unavailable(f"{type(self).__name__} has no tilted sampler")
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
         with float64():
@@ -85,6 +97,8 @@ class World:
             case "log_prior":
                 with np.errstate(divide="ignore"):
                     return np.log(self.prior)
+            case "order":
+                return None
             case "features":
                 return self.features
             case "fast_law":

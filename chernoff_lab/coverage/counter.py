@@ -1,0 +1,106 @@
+"""Draws ranges of trials, and tallies them for several judges at once."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import jax
+import numpy as np
+
+from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.replay import Trial
+from chernoff_lab.coverage.sieve import for_sketch, survivors, take
+from chernoff_lab.coverage.tally import Tally
+from chernoff_lab.numerics.precision import float64
+from chernoff_lab.worlds.drawing import Data, Sampler
+
+Weigh = Callable[[np.ndarray], np.ndarray]
+"""The importance weights of trials, from their empirical risks."""
+
+
+def _equally(empirical_risks: np.ndarray) -> np.ndarray:
+    return np.ones(len(empirical_risks))
+
+
+class _Queue:
+    """One judge's survivors, waiting to fill its blocks."""
+
+    def __init__(self, judge: Judge, unscreened: int, weigh: Weigh) -> None:
+        self.judge, self.unscreened, self.weigh, self.tally = judge, unscreened, weigh, Tally()
+        self._waiting: list[tuple[np.ndarray, Data]] = []
+        self._count = 0
+
+    def add(self, numbers: np.ndarray, block: Data, rows: np.ndarray) -> None:
+        if len(rows):
+            self._waiting.append((numbers[rows], take(block, rows)))
+            self._count += len(rows)
+        if self._count >= 8 * self.judge.size:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            numbers, data = jax.tree.map(lambda *parts: np.concatenate(parts), *self._waiting)
+            rulings = self.judge.decide(data)
+            weights = self.weigh(data["empirical_risk"][rulings.outcome == Outcome.VIOLATED])
+            self.tally += Tally.of(numbers, rulings, self.unscreened, weights)
+            self._waiting, self._count = [], 0
+
+
+class Counter:
+    """The first `unscreened` trials skip the screen, so that the slack can be measured on them."""
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        judges: Sequence[Judge],
+        unscreened: int = 0,
+        weigh: Weigh = _equally,
+    ) -> None:
+        self.sampler, self.judges, self.unscreened, self.weigh = sampler, judges, unscreened, weigh
+        screens = [judge.screen for judge in judges]
+        self.sketch = sampler.sketch if all(screens) else None
+        rough = [for_sketch(screen, self.sketch) for screen in screens if screen and self.sketch]
+        with float64():
+            self._screens, self._rough = jax.device_put((screens, rough))
+
+    @property
+    def unit(self) -> int:
+        """The fewest trials worth counting at a time."""
+        slowest = min(judge.size * (64 if judge.screen else 2) for judge in self.judges)
+        return min(self.sampler.least, slowest)
+
+    def _suspects(self, numbers: np.ndarray) -> np.ndarray:
+        """The trials that some judge cannot clear on the sketch."""
+        assert self.sketch
+        block, kept = self.sketch.sampler.draw(numbers), numbers < self.unscreened
+        for screen in self._rough:
+            kept |= survivors(screen, block, len(numbers))
+        return numbers[kept]
+
+    def count(self, start: int, stop: int) -> list[Tally]:
+        size = self.sampler.size
+        blocks: Iterable[np.ndarray]
+        blocks = (np.arange(first, min(first + size, stop)) for first in range(start, stop, size))
+        if self.sketch:
+            suspects = np.concatenate([*map(self._suspects, blocks)])
+            blocks = (suspects[first : first + size] for first in range(0, len(suspects), size))
+        queues = [_Queue(judge, self.unscreened, self.weigh) for judge in self.judges]
+        for numbers in blocks:
+            block = self.sampler.draw(numbers)
+            for queue, screen in zip(queues, self._screens, strict=True):
+                kept = survivors(screen, block, len(numbers)) | (numbers < self.unscreened)
+                queue.add(numbers, block, np.flatnonzero(kept))
+        for queue in queues:
+            queue.flush()
+        return [Tally(stop - start) + queue.tally for queue in queues]
+
+    def replay(self, judge: Judge, number: int) -> Trial:
+        data = drawn(self.sampler, np.array([number]))
+        return Trial.judged(judge, number, data, float(self.weigh(data["empirical_risk"])[0]))
+
+
+def drawn(sampler: Sampler, numbers: np.ndarray) -> Data:
+    """The statistics of any trials, on the host."""
+    blocks = [
+        numbers[first : first + sampler.size] for first in range(0, len(numbers), sampler.size)
+    ]
+    parts = [take(sampler.draw(block), np.arange(len(block))) for block in blocks]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)

@@ -1,0 +1,77 @@
+"""A tilted run, ready to count: its proposal, its sampler and the limits on its weights."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from chernoff_lab.coverage.counter import Counter, drawn
+from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.tilted import breaking, pilot
+from chernoff_lab.coverage.workers import in_order
+from chernoff_lab.worlds.drawing import Sampler
+from chernoff_lab.worlds.tilting import UNTILTED, Proposal
+
+_PLAIN, _GUARD = 0.1, 0.08
+"""The chances of an untilted trial, and of one that is there to keep the weights bounded."""
+_MOST_PILOTS = 8
+
+
+class Aim:
+    """One proposal for judges that share a world, n and depth. Raises `Unavailable` if none fits."""
+
+    def __init__(self, judges: Sequence[Judge], seed: int) -> None:
+        first = judges[0]
+        self._world, self._depth, self._seed = first.world, first.depth, seed
+        self._tilting = tilting = first.world.tilting(first.n)
+        self._streams = itertools.count(2)
+        self._typical = drawn(first.world.sampler(first.n, first.depth, seed), np.arange(1))
+        for judge in judges:
+            breaking.check_heavy_tails(judge, tilting, self._typical)
+
+        chosen = np.unique(np.linspace(0, len(judges) - 1, _MOST_PILOTS).round().astype(int))
+        fits = [self._fit(judges[index]) for index in chosen]
+        singles = sum(pilot.normalised(breaking.guarding_singles(j, tilting)) for j in judges)
+        singles = pilot.normalised(singles, _GUARD)
+        singles[UNTILTED, 0] += _PLAIN
+        rest = (1 - singles.sum()) / len(fits)
+        self.proposal = Proposal(
+            singles + rest * sum(fit.singles for fit in fits),
+            rest * np.concatenate([fit.shares for fit in fits]),
+            np.concatenate([fit.products for fit in fits]),
+            fits[0].classes,
+        )
+        self.heaviest = {
+            judge: breaking.heaviest_violation(judge, tilting, self.proposal.singles)
+            for judge in judges
+        }
+        """For each judge, a proven limit on the weight of a violation."""
+        self.counter = Counter(self._sampler(self.proposal, 1), judges, weigh=self._weigh)
+
+    def _sampler(self, proposal: Proposal, stream: int) -> Sampler:
+        tilting, drawing = self._tilting, proposal.for_drawing()
+        sources = [dataclasses.replace(source, proposal=drawing) for source in tilting.sources]
+        support = self._world.truth("support")
+        width = max(tilting.width, 8)  # pilots are short, so tiles are kept small
+        return Sampler(sources, support, tilting.n, self._depth, self._seed, stream, width)
+
+    def _gaps(self, empirical_risks: np.ndarray) -> np.ndarray:
+        return self._tilting.columns(self._world.truth("risk") - empirical_risks)
+
+    def _weigh(self, empirical_risks: np.ndarray) -> np.ndarray:
+        return np.exp(self.proposal.log_weights(self._tilting, self._gaps(empirical_risks)))
+
+    def _fit(self, judge: Judge) -> Proposal:
+        def failures(proposal: Proposal, trials: int) -> np.ndarray:
+            sampler = self._sampler(proposal, next(self._streams))
+
+            def failing(start: int, stop: int) -> np.ndarray:
+                data = drawn(sampler, np.arange(start, stop))
+                return data["empirical_risk"][judge.outcomes(data) == Outcome.VIOLATED]
+
+            unit = min(sampler.least, trials)
+            return self._gaps(np.concatenate([*in_order(failing, 0, trials, unit, sampler.size)]))
+
+        singles = breaking.breaking_singles(judge, self._tilting, self._typical)
+        return pilot.fit(self._world, self._tilting, singles, failures)

@@ -1,0 +1,124 @@
+"""`verify`: how often does a bound fail in a world?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chernoff_lab.bounds.claim import Bound
+from chernoff_lab.coverage.budget import Budget, Progress
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.measurement import Measurement, Options
+from chernoff_lab.coverage.report import Report
+from chernoff_lab.laws import Law
+from chernoff_lab.numerics import checks
+from chernoff_lab.posteriors.rules import as_rule
+from chernoff_lab.worlds import World
+
+MOST_N = 10**12
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. `reports` holds what had been counted, with anytime-valid limits."""
+
+    def __init__(self, reports: Sequence[Report]) -> None:
+        super().__init__("\n" + "\n".join(map(str, reports[:3])))
+        self.reports = reports
+
+
+def options_from(
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    precision: float | None = None,
+    seed: int = 0,
+    method: str = "auto",
+    confidence: float = 0.999,
+    progress: Progress | None = None,
+) -> Options:
+    budget = Budget.of(trials, seconds, precision)
+    return Options(method, budget, seed, confidence, progress or (lambda *_: None))
+
+
+def judge_for(
+    bound: Bound, world: World, n: int, delta: float, posterior: Any, check_assumptions: bool
+) -> Judge:
+    if not isinstance(bound, Bound):
+        raise ValueError(
+            f"{bound!r:.60} is not a bound. Take one from cl.bounds, or put @cl.bound above a "
+            "function of (rho, models, n, delta)."
+        )
+    if not isinstance(world, World):
+        hint = (
+            "cl.worlds.Independent(law)"
+            if isinstance(world, Law)
+            else "cl.worlds.LossTable(losses)"
+        )
+        raise ValueError(f"A {type(world).__name__} is not a world. Use, for example, {hint}.")
+    if np.ndim(delta):
+        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
+    delta = checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
+    rule = as_rule(bound.posterior if posterior is None else posterior)
+    return Judge(
+        bound, rule, world, checks.whole("n", n, 1, MOST_N), float(delta), check_assumptions
+    )
+
+
+def measure(measurements: Sequence[Measurement]) -> list[Report]:
+    started: list[Measurement] = []
+    try:
+        for measurement in measurements:
+            started.append(measurement)
+            measurement.run()
+    except KeyboardInterrupt:
+        raise Interrupted([report for each in started for report in each.reports()]) from None
+    return [report for each in started for report in each.reports()]
+
+
+def verify(
+    bound: Bound,
+    world: World,
+    n: int,
+    delta: float = 0.05,
+    trials: int | None = None,
+    seed: int = 0,
+    *,
+    posterior: Any = None,
+    method: str = "auto",
+    confidence: float = 0.999,
+    seconds: float | None = None,
+    precision: float | None = None,
+    check_assumptions: bool = True,
+    progress: Progress | None = None,
+) -> Report:
+    """Measures how often `bound` fails on datasets of n examples, and compares that with δ.
+
+    Args:
+        trials: how many datasets to draw; 100,000 by default.
+        posterior: overrides the bound's own scope. "worst-case", "point-mass", "minimiser", "erm",
+            "prior", `cl.posteriors.gibbs(temperature)`, or a function of the observed statistics.
+        method: "direct" counts, "tilted" uses importance sampling, and "exact" sums or integrates.
+            "auto" is exact if that is cheap; otherwise it counts, and tilts if it sees few failures.
+        confidence: of the interval, and so of the verdict.
+        seconds: run until the verdict is settled, or this time is up.
+        precision: run until the relative standard error is this small.
+        check_assumptions: False studies a bound in a world for which it makes no claim.
+        progress: called with (stage, trials done, trials planned or None).
+
+    >>> import chernoff_lab as cl
+    >>> world = cl.worlds.Independent(cl.laws.Gaussian(0, 1))
+    >>> report = verify(cl.bounds.pac_bayes_chernoff, world, n=100, delta=0.05)
+    >>> print(report.verdict, f"{report.probability:.6e}")
+    holds 4.453398e-05
+    """
+    options = options_from(
+        trials=trials,
+        seconds=seconds,
+        precision=precision,
+        seed=seed,
+        method=method,
+        confidence=confidence,
+        progress=progress,
+    )
+    judge = judge_for(bound, world, n, delta, posterior, check_assumptions)
+    return measure([Measurement([judge], options, cells=1)])[0]

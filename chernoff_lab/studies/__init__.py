@@ -1,0 +1,1 @@
+"""Many settings at once: sweeps, and curves against δ."""

@@ -1,0 +1,147 @@
+"""Importance sampling's side of a world: a ladder of tilts, and mixtures of tilted datasets.
+
+Drawing a model's losses with density ∝ exp(−t·loss) has likelihood ratio exp(n(t·gap − Λ(t))).
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.laws import Law
+from chernoff_lab.numerics.legendre import optimal_tilt
+from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.worlds.drawing import Source
+
+_STEPS = np.array([0.4, 0.9, 1.5, 2.2, 3, 4, 5, 6, 7, 8, 9, 10.2, 11.6, 13.2])
+SCORES = np.concatenate([-_STEPS[::-1], [0], _STEPS])
+"""Each rung aims at a gap whose Chernoff bound is exp(−score²/2). Negative scores aim at bad luck."""
+UNTILTED = len(_STEPS)
+MOST_PRODUCTS, MOST_CLASSES = 64, 16
+
+
+@portable
+def _aim(law: Law, scores: Array, n: Array) -> tuple[Array, Array, Array]:
+    signs, (least, greatest) = jnp.sign(scores), law.gap_range
+    reach = jnp.where(signs > 0, greatest, -least)
+    levels = jnp.minimum(scores**2 / (2 * n), 60) + jnp.zeros(law.batch_shape)
+
+    def cgf(tilt: Array) -> Array:
+        return law.cgf(signs * tilt)
+
+    def shrink(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        # Past saturation, aim just short of the atom, so that the tilt stays moderate.
+        levels = state[0]
+        gaps, tilts = optimal_tilt(cgf, levels)
+        values = cgf(tilts)
+        saturated = gaps >= reach * (1 - 1e-12)
+        return jnp.where(saturated, 0.99 * (tilts * reach - values), levels), gaps, tilts, values
+
+    _, gaps, tilts, values = jax.lax.fori_loop(0, 2, shrink, (levels,) * 4)
+    # The likelihood ratio multiplies the gap's rounding error by n·tilt.
+    usable = (gaps > 0) & jnp.isfinite(values) & (n * tilts * (jnp.abs(law.mean) + gaps) < 1e12)
+    usable &= jnp.isfinite(gaps) & (signs != 0)
+    return tuple(jnp.where(usable, x, 0) for x in (signs * tilts, signs * gaps, values))
+
+
+class Ladder(NamedTuple):
+    """Arrays of shape (rungs, columns). A tilt is 0 where the law has none, as in a heavy tail."""
+
+    tilts: np.ndarray
+    gaps: np.ndarray
+    cgfs: np.ndarray
+
+    @classmethod
+    def of(cls, law: Law, n: int, scores: np.ndarray = SCORES) -> "Ladder":
+        return cls(*_aim(law, scores[:, None], np.float64(n)))
+
+
+@dataclass(frozen=True)
+class Tilting:
+    """What a world offers. Its columns are its models, and one more if there is a `blend`."""
+
+    n: int
+    ladder: Ladder
+    sources: Sequence[Source]
+    independent: bool
+    """Whether several models can be tilted at once, each by its own rung."""
+    blend: np.ndarray | None = None
+    width: int = 1
+
+    def columns(self, gaps: np.ndarray) -> np.ndarray:
+        return gaps if self.blend is None else np.column_stack([gaps, gaps @ self.blend])
+
+    def ratios(self, gaps: np.ndarray, rung: int) -> np.ndarray:
+        """The likelihood ratio of one rung of each column, at gaps of shape (..., columns)."""
+        exponents = gaps * (self.n * self.ladder.tilts[rung]) - self.n * self.ladder.cgfs[rung]
+        return np.exp(np.clip(exponents, -600, 600, out=exponents), out=exponents)
+
+
+class Proposal(eqx.Module):
+    """A mixture of ways to draw a dataset.
+
+    With chance `singles[rung, column]`, that column alone is tilted; the untilted rung is the
+    world itself. With chance `shares[c]`, every model draws its own rung, independently, from
+    `products[c, :, its class]`.
+    """
+
+    singles: Numbers
+    shares: Numbers
+    products: Numbers
+    classes: Numbers
+
+    def densities(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
+        """ln of (chance × likelihood ratio) for the singles together, then for each product."""
+        active = np.flatnonzero(self.shares)
+        single, mixes = np.zeros(len(gaps)), np.zeros((len(active), *gaps.shape))
+        for rung, ratios in self.rung_ratios(tilting, gaps):
+            single += ratios @ self.singles[rung]
+            for mix, weights in zip(mixes, self.products[active, rung], strict=True):
+                if weights.any():
+                    mix += ratios * weights[self.classes]
+        densities = np.full((len(gaps), 1 + len(self.shares)), -np.inf)
+        densities[:, 0] = np.log(single)
+        densities[:, 1 + active] = np.log(self.shares[active]) + np.log(mixes).sum(-1).T
+        return densities
+
+    def rung_ratios(self, tilting: Tilting, gaps: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        used = self.singles.any(1) | self.products[self.shares > 0].any((0, 2))
+        return ((int(rung), tilting.ratios(gaps, rung)) for rung in np.flatnonzero(used))
+
+    def log_weights(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
+        """The log importance weight of each dataset, from its gaps in every column."""
+        size = max(2**16 // (gaps.shape[1] * (1 + np.count_nonzero(self.shares))), 1)
+        parts = [self.densities(tilting, gaps[i : i + size]) for i in range(0, len(gaps), size)]
+        return -np.logaddexp.reduce(np.concatenate(parts), 1) if parts else np.zeros(0)
+
+    def for_drawing(self) -> "Proposal":
+        """The same mixture as running sums, of one shape whatever its size."""
+        padding = MOST_PRODUCTS - len(self.shares)
+        chances = np.cumsum(np.concatenate([self.singles.ravel(), self.shares, np.zeros(padding)]))
+        products = np.pad(np.cumsum(self.products, 1), ((0, padding), (0, 0), (0, 0)))
+        return dataclasses.replace(
+            self, singles=chances / chances[-1], shares=None, products=products
+        )
+
+    def _choice(self, noise: Noise) -> tuple[Array, Array]:
+        """The column and rung of a single; past the last rung, they number a product."""
+        index = jnp.searchsorted(self.singles, noise.shared.uniform()).astype(jnp.int32)
+        return index % len(self.classes), index // len(self.classes)
+
+    def single(self, key: Array, trials: Array) -> tuple[Array, Array]:
+        return self._choice(Noise(~key, trials, 0))
+
+    def rungs(self, key: Array, trials: Array, models: Array) -> Array:
+        noise = Noise(~key, trials, models)
+        column, rung = self._choice(noise)
+        product = (rung - len(SCORES)) * len(self.classes) + column
+        below = self.products[jnp.maximum(product[..., 0], 0)][..., self.classes[models]]
+        own = jnp.sum(noise.uniform()[..., None, :] > below[..., :-1, :], -2, jnp.int32)
+        return jnp.where(product >= 0, own, jnp.where(models == column, rung, UNTILTED))
