@@ -64,8 +64,7 @@ def _each_model(
         if not broken.any():
             return None
         index = int(broken.argmax())
-        name = next(law.name for law, places in families(world.law) if index in places)
-        return f"model {index} ({name}) {fault(world, index)}"
+        return f"model {index} ({world.model_law(index).name}) {fault(world, index)}"
 
     return Assumption(needs, objection)
 

@@ -22,7 +22,8 @@ from chernoff_lab.bounds.shortcut import Level
 from chernoff_lab.numerics.elementary import log_sum_exp
 from chernoff_lab.numerics.kl import binary_kl
 from chernoff_lab.numerics.legendre import inverse_transform
-from chernoff_lab.numerics.precision import Numbers, compiled, float64
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.numerics.programs import evaluate
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -78,7 +79,7 @@ def alquier(tilt: float) -> Claim:
 
     def psi(models: Models, tilt: Array) -> Array:
         n = models.read("n")
-        return prior_log_moment(models, n * models.cgf(tilt)) / n
+        return prior_log_moment(models, n * models.lower_cgf(tilt)) / n
 
     return cgf_claim(psi, plain_complexity, tilt, assume.finite_cgf)
 
@@ -98,7 +99,7 @@ def fixed_tilt(tilt: float, psi: Callable[..., Numbers] | None = None) -> Claim:
 def chernoff() -> Claim:
     """g ≤ Λ*⁻¹(ln(1/δ)/n)."""
     return penalised(
-        lambda models, n, delta: inverse_transform(models.cgf, jnp.log(1 / delta) / n),
+        lambda models, n, delta: inverse_transform(models.lower_cgf, jnp.log(1 / delta) / n),
         [assume.one_model, assume.finite_cgf],
     )
 
@@ -112,19 +113,21 @@ def _binomial_log_moment(function: Comparator, models: Models, n: int) -> Number
         )
     size = max(2**16 // models.count, 1)
 
-    def add_counts(index: Array, total: Array) -> Array:
-        k = index * size + jnp.arange(size, dtype=float)[:, None]
-        log_mass = gammaln(n + 1.0) - gammaln(k + 1) - gammaln(n - k + 1)
-        log_mass += xlogy(k, models.risk) + xlog1py(n - k, -models.risk)
-        terms = log_mass + n * jnp.vectorize(function)(models.risk, k / n)
-        return jnp.logaddexp(
-            total, log_sum_exp(jnp.where((k <= n) & (log_mass > -jnp.inf), terms, -jnp.inf), 0)
-        )
+    def log_moment(n: Array) -> Array:
+        risk = jnp.asarray(models.risk)
 
-    with float64():
-        nothing = np.full(models.count, -np.inf)
-        each = compiled(lambda: jax.lax.fori_loop(0, n // size + 1, add_counts, nothing))()
-        return np.asarray(prior_log_moment(models, each))
+        def add_counts(index: Array, total: Array) -> Array:
+            k = index * size + jnp.arange(size, dtype=float)[:, None]
+            log_mass = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+            log_mass += xlogy(k, risk) + xlog1py(n - k, -risk)
+            terms = log_mass + n * jnp.vectorize(function)(risk, k / n)
+            possible = (k <= n) & (log_mass > -jnp.inf)
+            return jnp.logaddexp(total, log_sum_exp(jnp.where(possible, terms, -jnp.inf), 0))
+
+        chunks, nothing = (n // size + 1).astype(int), jnp.full_like(risk, -jnp.inf)
+        return prior_log_moment(models, jax.lax.fori_loop(0, chunks, add_counts, nothing))
+
+    return evaluate(log_moment, np.float64(n))
 
 
 def _jointly_convex(function: Comparator) -> Assumption:
@@ -133,8 +136,7 @@ def _jointly_convex(function: Comparator) -> Assumption:
         first, far = rng.beta(0.4, 0.4, (2, 2, 4096)).clip(1e-9, 1 - 1e-9)
         second = first + (far - first) * 10 ** rng.uniform(-3, 0, 4096)
         points = np.stack([first, second, (first + second) / 2], 1)
-        with float64():
-            a, b, middle = np.asarray(compiled(jnp.vectorize(function))(*points))
+        a, b, middle = evaluate(jnp.vectorize(function), *points)
         with np.errstate(invalid="ignore"):
             bent = middle - (a + b) / 2 > 1e-10 * (1 + np.abs(a) + np.abs(b))
         return (

@@ -36,7 +36,7 @@ def misprinted_alquier(tilt: float) -> Claim:
 
     def psi(models: Models, tilt: Array) -> Array:
         n = models.read("n")
-        return prior_log_moment(models, n * models.cgf(tilt / n)) / n
+        return prior_log_moment(models, n * models.lower_cgf(tilt / n)) / n
 
     return cgf_claim(psi, plain_complexity, tilt, assume.finite_cgf)
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chernoff_lab.numerics.precision import Numbers, compiled, float64
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.numerics.programs import evaluate
 from chernoff_lab.numerics.scalar import maximise
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.models import Models
@@ -60,7 +61,7 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
     centre = -np.log(np.where(scale > 0, scale, 1))
 
     def search(law: Numbers, centre: Array) -> tuple[Array, ...]:
-        models = Models(lambda name: law if name == "fast_law" else world.truth(name), world.count)
+        models = Models(lambda name: law if name == "lower_law" else world.truth(name), world.count)
 
         def share(log_tilt: Array) -> Array:
             tilt = jnp.exp(log_tilt)
@@ -73,7 +74,6 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
         tilt = jnp.exp(log_tilt)
         return worst, tilt, law.cgf(tilt), envelope(models, tilt) + 0 * tilt
 
-    with float64():
-        worst, *found = map(np.asarray, compiled(search)(world.truth("fast_law"), centre))
+    worst, *found = evaluate(search, world.truth("lower_law"), centre)
     model = int(np.argmax(np.where(world.prior > 0, worst, -np.inf)))
     return Excess(model, *(float(x[model]) for x in found)) if worst[model] > 1e-8 else None

@@ -30,7 +30,7 @@ def pac_bayes_chernoff() -> Claim:
     Corollary 9 (every tilt at once) and equation 19 (the rate of the gap is at most B) are the same
     event. Λ is about the lower tail, so this covers any non-negative loss that has a mean.
     """
-    return cgf_claim(Models.cgf, complexity, None, assume.finite_cgf)
+    return cgf_claim(Models.lower_cgf, complexity, None, assume.finite_cgf)
 
 
 @catalogued(f"{_PAPER}, equation 18")
@@ -38,7 +38,7 @@ def pac_bayes_chernoff_at(m: float) -> Claim:
     """g ≤ (E_ρΛ)*⁻¹((K + ln(n/((n − m)δ)))/m), for 0 < m < n fixed beforehand."""
     m = checks.positive("m", m)
     return cgf_claim(
-        Models.cgf,
+        Models.lower_cgf,
         lambda kl, n, delta: (kl + jnp.log(n / ((n - m) * delta))) / m,
         None,
         [assume.finite_cgf, assume.binding(assume.that(lambda _, n, delta: m < n, "m < n"))],
@@ -57,7 +57,7 @@ def averaged_rate() -> Claim:
 
     def plan(models: Models, n: Array, delta: Array) -> Plan:
         levels, spends = ladder(models.log_prior, *line(complexity, n, delta))
-        gaps = inverse_transform(models.cgf, jnp.maximum(levels, 0))
+        gaps = inverse_transform(models.lower_cgf, jnp.maximum(levels, 0))
         return Plan(Screen(floors_from(models, gaps), None, spends), jnp.isfinite(levels).all())
 
     def worst(models: Models, n: Array, delta: Array, _: None) -> Array:

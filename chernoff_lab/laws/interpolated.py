@@ -5,6 +5,9 @@ straight at both ends. Interpolating it keeps Λ precise at small tilts, and A a
 an error in A would turn a tie into a violation. The relative error of Λ is about 1e-11.
 """
 
+import dataclasses
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +15,10 @@ from equinox.internal import unvmap_any
 from jax import Array
 from numpy.polynomial import chebyshev
 
+from chernoff_lab.laws.affine import Affine
 from chernoff_lab.laws.atomic import pick
-from chernoff_lab.laws.law import Law
+from chernoff_lab.laws.law import Law, together
 from chernoff_lab.numerics.elementary import log, polynomial
-from chernoff_lab.numerics.legendre import transform
 from chernoff_lab.numerics.precision import Numbers, portable
 
 _LOW, _HIGH, _WIDEST, _NARROWEST = -48.0, 32.0, 8.0, 0.125
@@ -28,51 +31,51 @@ _MODELS_AT_A_TIME = 2048
 
 
 class Interpolated(Law):
-    """`exact`, with its CGF at positive tilts read from a table."""
+    """A law whose CGF at positive tilts is read from a table. Negative tilts need `exact`."""
 
-    exact: Law
+    exact: Law | None
+    mean: Numbers
+    ends: Numbers
     powers: Numbers  # (degree + 1, pieces, models)
-    cells: Numbers  # the piece, its centre and its half-width, for each narrowest interval
+    cells: Numbers  # the piece, centre and half-width of each narrowest interval
+    continuous: bool = eqx.field(static=True)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return self.exact.batch_shape
-
-    @property
-    def mean(self) -> Numbers:
-        return self.exact.mean
+        return np.shape(self.mean)
 
     @property
     def support(self) -> tuple[Numbers, Numbers]:
-        return self.exact.support
+        return self.ends[0], self.ends[1]
 
     @property
     def atomless(self) -> bool:
-        return self.exact.atomless
+        return self.continuous
 
     def model(self, index: Numbers) -> Law:
-        return Interpolated(self.exact.model(index), self.powers[..., index], self.cells)
-
-    def _lower_cgf(self, tilt: Array) -> Array:
-        asymptote = tilt * self.gap_range[1]
-        positive = asymptote > 0
-        s = log(jnp.where(positive, asymptote, 1))
-        cell = jnp.clip((s - _LOW) / _NARROWEST + 1, 0, self.cells.shape[1] - 1).astype(jnp.int32)
-        piece, centre, radius = (row.at[cell].get(mode="promise_in_bounds") for row in self.cells)
-        powers = [pick(power, piece.astype(jnp.int32)) for power in self.powers]
-        value = asymptote * jax.nn.sigmoid(polynomial((s - centre) / radius, powers))
-        # Only the curvature at zero matters here: it is where a solver gets its first guess.
-        return jnp.where(positive, value, asymptote**2 * jnp.exp(self.powers[0, 0] - _LOW))
+        own = (array[..., index] for array in (self.mean, self.ends, self.powers))
+        exact = None if self.exact is None else self.exact.model(index)
+        return Interpolated(exact, *own, self.cells, self.continuous)
 
     def cgf(self, tilt: Numbers) -> Numbers:
+        value = _lookup(self.powers, self.cells, tilt * self.gap_range[1])
+        if (exact := self.exact) is None:
+            return value
         return jax.lax.cond(
-            unvmap_any(tilt < 0),
-            lambda: jnp.where(tilt < 0, self.exact.cgf(tilt), self._lower_cgf(tilt)),
-            lambda: self._lower_cgf(tilt),
+            unvmap_any(tilt < 0), lambda: jnp.where(tilt < 0, exact.cgf(tilt), value), lambda: value
         )
 
-    def rate_inside(self, gap: Array) -> Array:
-        return transform(self._lower_cgf, gap)
+
+@jax.jit
+def _lookup(powers: Array, cells: Array, asymptote: Array) -> Array:
+    positive = asymptote > 0
+    s = log(jnp.where(positive, asymptote, 1))
+    cell = jnp.clip((s - _LOW) / _NARROWEST + 1, 0, cells.shape[1] - 1).astype(jnp.int32)
+    piece, centre, radius = (row.at[cell].get(mode="promise_in_bounds") for row in cells)
+    own = [pick(power, piece.astype(jnp.int32)) for power in powers]
+    value = asymptote * jax.nn.sigmoid(polynomial((s - centre) / radius, own))
+    # Only the curvature at zero matters here: it is where a solver gets its first guess.
+    return jnp.where(positive, value, asymptote**2 * jnp.exp(powers[0, 0] - _LOW))
 
 
 @portable
@@ -123,9 +126,19 @@ def _interpolate(law: Law) -> Interpolated:
     cells = np.repeat([np.arange(len(spans)), centres, radii], spans, 1)
     # Padding lets worlds of one shape share compiled code.
     padding = [np.zeros_like(powers[0])] * (-len(powers) % 32)
-    return Interpolated(law, np.stack([*powers, *padding], 1), cells)
+    ends, table = np.stack(together(law.mean, *law.support)[1:]), np.stack([*powers, *padding], 1)
+    return Interpolated(law, law.mean, ends, table, cells, law.atomless)
 
 
 def with_fast_cgf(law: Law) -> Law:
     """A one-dimensional batch of laws, with every slow CGF in it interpolated."""
     return _interpolate(law) if law.slow_cgf else law.map_parts(with_fast_cgf)
+
+
+def lower_half(law: Law) -> Law:
+    """A fast law for positive tilts only. It compiles sooner, and alike for all slow laws."""
+    if isinstance(law, Interpolated):
+        return dataclasses.replace(law, exact=None)
+    if isinstance(law, Affine) and np.any(law.scale < 0):
+        return law
+    return law.map_parts(lower_half)

@@ -1,4 +1,7 @@
-"""Elementary functions that keep their relative precision where the obvious formula cancels."""
+"""Elementary functions that keep their relative precision where the obvious formula cancels.
+
+The inner `jit`s only save tracing: these functions are differentiated and batched many times over.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,6 +31,7 @@ def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Ar
 
 
 @jax.custom_jvp
+@jax.jit
 def exp_excess(y: Array) -> Array:
     """e^y − 1 − y."""
     series = y * y * polynomial(y, [1 / math.factorial(k) for k in range(2, 13)])
@@ -41,6 +45,7 @@ def _exp_excess_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arra
     return value, jnp.where(y > -1, value + y, jnp.exp(y) - 1) * dy
 
 
+@jax.jit
 def _atanh_tail(s: Array) -> Array:
     """2 atanh(s) − 2s, for |s| ≤ 1/3."""
     terms = 7 if s.dtype == jnp.float32 else 16
@@ -48,6 +53,7 @@ def _atanh_tail(s: Array) -> Array:
 
 
 @jax.custom_jvp
+@jax.jit
 def log_shortfall(x: Array) -> Array:
     """x − ln(1 + x), for x > −1."""
     s = x / (2 + x)
@@ -58,6 +64,7 @@ log_shortfall.defjvps(lambda dx, _, x: dx * (x / (1 + x)))
 
 
 @jax.custom_jvp
+@jax.jit
 def log(x: Array) -> Array:
     """`jnp.log`, in a form that vectorises: XLA's float64 logarithm on a CPU is a scalar call."""
     if x.dtype != jnp.float64:
@@ -74,6 +81,7 @@ def log(x: Array) -> Array:
 log.defjvps(lambda dx, _, x: dx / x)
 
 
+@jax.jit
 def deviance(q: Array, p: Array, difference: Array) -> Array:
     """q ln(q/p) + p − q, never negative. The caller supplies p − q, which it knows precisely."""
     near = jnp.abs(difference) < q / 2

@@ -15,8 +15,9 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.numerics.checks import require
-from chernoff_lab.numerics.elementary import derivatives, log
-from chernoff_lab.numerics.precision import Numbers, compiled, float64, is_traced, real, to_numpy
+from chernoff_lab.numerics.elementary import derivatives
+from chernoff_lab.numerics.precision import Numbers, is_traced, real
+from chernoff_lab.numerics.programs import evaluate
 
 Psi = Callable[[Array], Array]
 
@@ -24,105 +25,105 @@ _MOST_STEPS = 200
 
 
 class _Search(NamedTuple):
-    steps: Array
-    log_tilt: Array
+    log_tilt: Array  # −∞ at first: the curvature at zero gives the starting point
     low: Array
     high: Array
     stride: Array  # the longest step allowed next
     value: Array
-    saturated: Array
-    done: Array
+    status: Array
+
+
+_RUNNING, _SOLVED, _SATURATED = 0, 1, 2
+
+
+@partial(jax.jit, static_argnames="inverse")
+def _step(state: _Search, target: Array, psi: tuple[Array, ...], inverse: bool) -> _Search:
+    """One step, given ψ's value, slope and curvature at the current tilt."""
+    info = jnp.finfo(target.dtype)
+    eps, edge = float(info.eps), 0.45 * float(np.log(info.max))
+    s, tilt, (value, slope, curvature) = state.log_tilt, jnp.exp(state.log_tilt), psi
+    # A formula evaluated past its pole is negative and concave there.
+    inside = jnp.isfinite(value) & jnp.isfinite(slope) & ~((value < 0) & (curvature < 0))
+    if inverse:
+        reached, growth = tilt * slope - value, tilt * tilt * curvature
+        objective, noise = (target + value) / tilt, 4 * eps * jnp.abs(tilt * slope)
+    else:
+        reached, growth = slope, tilt * curvature
+        objective, noise = tilt * target - value, 16 * eps * target
+    miss = target - reached
+    # Far too large a tilt gives only rounding noise, which must not pass for saturation.
+    blind = inverse & inside & (noise > target / 8) & jnp.isinf(state.low)
+    inside &= ~blind
+    short = inside & (miss > 0)
+    low, high = jnp.where(short, s, state.low), jnp.where(short | blind, state.high, s)
+
+    first = s == -jnp.inf
+    residual = jnp.log(target / jnp.where(first, curvature / (1 + inverse), reached))
+    newton = residual * reached / growth
+    usable = inside & (growth > 0) & jnp.isfinite(newton)
+    longest = jnp.where(inverse & short & (noise > 1e3 * eps * reached), 4, state.stride)
+    move = jnp.where(usable, newton, jnp.where(short, jnp.inf, -jnp.inf))
+    proposal = s + jnp.clip(move, -longest, longest)
+    close = usable & (jnp.maximum(jnp.abs(newton), jnp.abs(residual)) < eps**0.32)
+    # Inside a bracket, Newton must keep up with bisection.
+    bracketed = jnp.isfinite(high - low)
+    lost = (proposal <= low) | (proposal >= high) | (jnp.abs(move) > state.stride)
+    proposal = jnp.where(bracketed & lost & ~close, (low + high) / 2, proposal)
+    stride = jnp.where(bracketed, jnp.minimum(high - low, state.stride * 0.75), 2 * state.stride)
+
+    gain = jnp.where(close, miss * newton / 2, 0)
+    objective = objective - gain / tilt if inverse else objective + gain * tilt
+    best = (jnp.minimum if inverse else jnp.maximum)(state.value, objective)
+    best = jnp.where(inside, jnp.where(close, objective, best), state.value)
+    flat, unbounded = inside & (jnp.abs(miss) <= noise), short & (s >= edge)
+    narrow = high - low <= 4 * eps * (1 + jnp.abs(s))
+    stopped = flat | unbounded | narrow | (s <= -edge)
+    saturated = unbounded | (inverse & flat & ~close & jnp.isinf(state.high))
+    after = _Search(
+        jnp.where(stopped & ~close, jnp.where(narrow, low, s), jnp.clip(proposal, -edge, edge)),
+        *(low, high, stride),
+        jnp.where(unbounded, slope if inverse else jnp.inf, best),
+        jnp.where(saturated, _SATURATED, close | stopped).astype(s.dtype),
+    )
+
+    guess = jnp.clip(residual / (1 + inverse), -edge / 2, edge / 2)
+    slope, value = (jnp.where(jnp.isfinite(x), x, 0) for x in (slope, value))
+    trivial = ~(target > (0 if inverse else slope))
+    begun = state._replace(
+        log_tilt=jnp.where(trivial, -edge, jnp.where(jnp.isfinite(residual), guess, 0)),
+        value=jnp.where(trivial, slope if inverse else -value, state.value),
+        status=trivial.astype(s.dtype),
+    )
+    running = state.status == _RUNNING
+    return jax.tree.map(
+        lambda old, a, b: jnp.where(running, jnp.where(first, a, b), old), state, begun, after
+    )
 
 
 def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Array]:
     """inf (target + ψ)/λ if `inverse`, else sup λ·target − ψ; the λ; and whether λ ran to ∞."""
-    info = jnp.finfo(target.dtype)
-    eps, edge = float(info.eps), 0.45 * float(np.log(info.max))
-    endless = jnp.isinf(target)
-    target = jnp.minimum(target, eps**-2) if inverse else target
+    eps = float(jnp.finfo(target.dtype).eps)
+    capped = jnp.minimum(target, eps**-2) if inverse else target
 
-    def step(state: _Search) -> _Search:
-        first, s = state.steps == 0, state.log_tilt
-        tilt = jnp.where(first, 0, jnp.exp(s))
-        value, slope, curvature = derivatives(psi, tilt)
-        # A formula evaluated past its pole is negative and concave there.
-        inside = jnp.isfinite(value) & jnp.isfinite(slope) & ~((value < 0) & (curvature < 0))
-        if inverse:
-            reached, growth = tilt * slope - value, tilt * tilt * curvature
-            objective, noise = (target + value) / tilt, 4 * eps * jnp.abs(tilt * slope)
-            guess = log(2 * target / curvature) / 2
-        else:
-            reached, growth = slope, tilt * curvature
-            objective, noise = tilt * target - value, 16 * eps * target
-            guess = log(target / curvature)
-        miss = target - reached
-        # Far too large a tilt gives only rounding noise, which must not pass for saturation.
-        blind = inverse & inside & (noise > target / 8) & jnp.isinf(state.low)
-        short = inside & (miss > 0) & ~blind
-        low = jnp.where(short, s, state.low)
-        high = jnp.where(short | blind, state.high, s)
+    def step(loop: tuple[Array, _Search]) -> tuple[Array, _Search]:
+        steps, state = loop
+        return steps + 1, _step(state, capped, derivatives(psi, jnp.exp(state.log_tilt)), inverse)
 
-        residual = log(target / reached)
-        newton = residual * reached / growth
-        usable = inside & ~blind & (growth > 0) & jnp.isfinite(newton)
-        close = usable & (jnp.maximum(jnp.abs(newton), jnp.abs(residual)) < eps**0.32)
-        flat = inside & ~blind & (jnp.abs(miss) <= noise)
-        longest = jnp.where(inverse & short & (noise > 1e3 * eps * reached), 4, state.stride)
-        move = jnp.where(usable, newton, jnp.where(short, jnp.inf, -jnp.inf))
-        proposal = s + jnp.clip(move, -longest, longest)
-        bracketed = jnp.isfinite(high - low)
-        lost = (proposal <= low) | (proposal >= high) | (jnp.abs(move) > state.stride)
-        proposal = jnp.where(bracketed & lost & ~close, (low + high) / 2, proposal)
-        # Inside a bracket, Newton must keep up with bisection.
-        stride = jnp.where(
-            bracketed, jnp.minimum(high - low, state.stride * 0.75), 2 * state.stride
-        )
-
-        gain = jnp.where(close, miss * newton / 2, 0)
-        objective = objective - gain / tilt if inverse else objective + gain * tilt
-        best = (jnp.minimum if inverse else jnp.maximum)(state.value, objective)
-        best = jnp.where(inside & ~blind, jnp.where(close, objective, best), state.value)
-        unbounded = short & (s >= edge)
-        saturated = unbounded | (flat & ~close & inverse & jnp.isinf(state.high))
-        best = jnp.where(unbounded, slope if inverse else jnp.inf, best)
-        narrow = high - low <= 4 * eps * (1 + jnp.abs(s))
-        stopped = flat | unbounded | narrow | (s <= -edge)
-        resting = jnp.where(narrow, low, s)
-        after = _Search(
-            state.steps,
-            jnp.where(stopped & ~close, resting, jnp.clip(proposal, -edge, edge)),
-            *(low, high, stride, best, saturated, close | stopped),
-        )
-        start = jnp.where(jnp.isfinite(guess), jnp.clip(guess, -edge / 2, edge / 2), 0)
-        origin = jnp.where(jnp.isfinite(slope), slope, 0) if inverse else -value
-        trivial = target <= (0 if inverse else jnp.where(jnp.isfinite(slope), slope, 0))
-        begun = state._replace(
-            log_tilt=jnp.where(trivial, -edge, start),
-            value=jnp.where(trivial, jnp.where(jnp.isnan(origin), 0, origin), state.value),
-            done=trivial | jnp.isnan(target),
-        )
-        new = jax.tree.map(
-            lambda old, a, b: jnp.where(state.done, old, jnp.where(first, a, b)),
-            *(state[1:], begun[1:], after[1:]),
-        )
-        return _Search(state.steps + 1, *new)
-
-    full, no = partial(jnp.full_like, target), jnp.zeros(target.shape, bool)
-    worst = full(jnp.inf if inverse else -jnp.inf)
-    end = jax.lax.while_loop(
-        lambda state: (state.steps < _MOST_STEPS) & ~state.done.all(),
+    start = _Search(-np.inf, -np.inf, np.inf, 3, np.inf if inverse else -np.inf, _RUNNING)  # type: ignore[arg-type]
+    _, end = jax.lax.while_loop(
+        lambda loop: (loop[0] < _MOST_STEPS) & (loop[1].status == _RUNNING).any(),
         step,
-        _Search(jnp.int32(0), full(0), full(-jnp.inf), full(jnp.inf), full(3), worst, no, no),
+        (jnp.int32(0), jax.tree.map(partial(jnp.full_like, target), start)),
     )
-    value, tilt = end.value, jnp.exp(end.log_tilt)
+    value, tilt, saturated = end.value, jnp.exp(end.log_tilt), end.status == _SATURATED
     if inverse:
-        value = jnp.where(endless & ~end.saturated, jnp.inf, value)
+        value = jnp.where((target == jnp.inf) & ~saturated, jnp.inf, value)
         # Gradients are taken at a large tilt at which ψ still shows the approach to its asymptote.
-        tilt = jnp.where(end.saturated, jnp.minimum(tilt, eps**-0.64 / jnp.abs(value)), tilt)
-    else:
-        value = jnp.where(value == -jnp.inf, 0, value)  # ψ is infinite at every positive tilt
+        tilt = jnp.where(saturated, jnp.minimum(tilt, eps**-0.64 / jnp.abs(value)), tilt)
+    else:  # −∞ means that ψ is infinite at every positive tilt
+        value = jnp.where((value == -jnp.inf) | (value == 0), 0, value)
     invalid = jnp.isnan(target) | (inverse & (target < 0))
-    return jnp.where(invalid, jnp.nan, value + 0.0), tilt, end.saturated
+    return jnp.where(invalid, jnp.nan, value), tilt, saturated
 
 
 class _Problem(NamedTuple):
@@ -175,15 +176,17 @@ def _implicit(problem: _Problem, primals: Any, tangents: Any) -> Any:
 
 
 def _pose(psi: Psi, target: Numbers, inverse: bool) -> tuple[_Problem, list[Array], Array]:
-    output = jax.eval_shape(lambda: jnp.asarray(psi(jnp.ones(()))))
+    def trace(function: Psi, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Any]:
+        def floating(tilt: Array) -> Array:
+            return jnp.asarray(function(tilt)) + jnp.zeros(shape, dtype)
+
+        return jax.make_jaxpr(floating, return_shape=True)(jax.ShapeDtypeStruct(shape, dtype))
+
+    traced, output = trace(psi, (), jnp.result_type(float, target))
     shape = jnp.broadcast_shapes(output.shape, jnp.shape(target))
-    target = jnp.broadcast_to(target, shape).astype(jnp.result_type(float, output, target))
-
-    def elementwise(tilt: Array) -> Array:
-        value = jnp.vectorize(psi)(tilt) if shape and not output.shape else psi(tilt)
-        return jnp.broadcast_to(value, shape).astype(target.dtype)
-
-    traced = jax.make_jaxpr(elementwise)(jax.ShapeDtypeStruct(shape, target.dtype))
+    if shape or output.dtype != jnp.result_type(float, target):
+        traced, _ = trace(psi if output.shape else jnp.vectorize(psi), shape, output.dtype)
+    target = jnp.broadcast_to(target, shape).astype(output.dtype)
     return _Problem(traced.jaxpr, inverse), list(traced.consts), target
 
 
@@ -208,8 +211,7 @@ def _anywhere(solver: Callable[[Psi, Numbers], Array], psi: Psi, target: Numbers
     # psi may hide traced values in its closure; only tracing it shows them.
     if is_traced(target) or is_traced(jax.make_jaxpr(lambda tilt: psi(tilt))(1.0).consts):
         return solver(psi, target)
-    with float64():
-        return to_numpy(compiled(partial(solver, psi))(target))
+    return evaluate(partial(solver, psi), target)
 
 
 def checked_level(level: Numbers) -> Numbers:

@@ -4,6 +4,7 @@
 changed, and would compile an equal bound afresh. Here the caller supplies the key.
 """
 
+import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -12,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from chernoff_lab.numerics.precision import compiled, float64
+from chernoff_lab.numerics.precision import compiled, float64, to_numpy
 
 _MOST_PROGRAMS = 256
 
@@ -46,3 +47,17 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
             return slot.program(*arguments)
 
     return run
+
+
+def evaluate(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a closure in float64 and returns NumPy. It is traced afresh, but compiled only if new."""
+    with float64():
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        inputs = jax.device_put((traced.consts, jax.tree.leaves(arguments)))
+
+        def hoisted(constants: list[Any], leaves: list[Any]) -> list[Any]:
+            return jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves)
+
+        text = jax.jit(hoisted, keep_unused=True).lower(*inputs).as_text()
+    outputs = program(hashlib.sha256(text.encode()).digest(), hoisted, *inputs)(*inputs)
+    return jax.tree.unflatten(jax.tree.structure(shapes), to_numpy(outputs))

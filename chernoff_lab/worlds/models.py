@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from chernoff_lab.laws import Empirical
+from chernoff_lab.laws import Empirical, Law
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.drawing import Depth
 
@@ -69,7 +69,13 @@ class Models:
 
     def cgf(self, tilt: Numbers) -> Array:
         """The true CGF, at one tilt or at one for each model."""
-        law = self.read("fast_law")
+        return self._cgf(self.read("fast_law"), tilt)
+
+    def lower_cgf(self, tilt: Numbers) -> Array:
+        """`cgf` for tilts known not to be negative; it compiles faster."""
+        return self._cgf(self.read("lower_law"), tilt)
+
+    def _cgf(self, law: Law, tilt: Numbers) -> Array:
         if self._focus is None or jnp.ndim(tilt):
             return law.cgf(tilt)
         # A posterior on one or two models will look at no others.
@@ -80,7 +86,7 @@ class Models:
 
     def rate(self, gap: Numbers) -> Array:
         """The true Cramér transform."""
-        return self.read("fast_law").rate(gap)
+        return self.read("lower_law").rate(gap)
 
     def expect(self, function: Callable[[Array], Array]) -> Array:
         """The true mean of function(loss): a finite sum, or an adaptive integral."""

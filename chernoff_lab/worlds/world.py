@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from chernoff_lab.laws import Law
-from chernoff_lab.laws.interpolated import with_fast_cgf
+from chernoff_lab.laws.interpolated import lower_half, with_fast_cgf
 from chernoff_lab.laws.law import Unavailable
-from chernoff_lab.laws.stack import side_by_side
+from chernoff_lab.laws.stack import families, side_by_side
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.worlds.drawing import Depth, Sampler, Source
@@ -103,10 +103,17 @@ class World:
                 return self.features
             case "fast_law":
                 return with_fast_cgf(self.law)
+            case "lower_law":
+                return lower_half(self.truth("fast_law"))
             case "scored_law":
                 return self.law.with_scores()
         value = getattr(self.law, "mean" if name == "risk" else name)
         return jax.tree.map(lambda array: np.zeros(self.count) + array, value)
+
+    def model_law(self, index: int) -> Law:
+        """The law of one model, on the host."""
+        law, places = next(family for family in families(self.law) if index in family[1])
+        return jax.tree.map(np.asarray, law).model(int(np.argmax(places == index)))
 
     @property
     def models(self) -> Models:

@@ -1,0 +1,23 @@
+"""The command line. Results go to stdout and progress to stderr.
+
+Heavy libraries are imported inside the commands, so that `--help` answers at once.
+"""
+
+import sys
+
+from chernoff_lab.cli.app import app
+from chernoff_lab.cli.console import Status
+
+__all__ = ["main"]
+
+
+def main() -> None:
+    try:
+        app()
+    except ValueError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(Status.BAD_INPUT)
+    except Exception as error:
+        # An uncaught exception would exit with 1, which means "refuted".
+        print(f"error: {type(error).__name__}: {error}", file=sys.stderr)
+        sys.exit(Status.OTHER)

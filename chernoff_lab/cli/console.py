@@ -1,0 +1,69 @@
+"""What all commands share: exit statuses, tables and the progress bar."""
+
+import enum
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+class Status(enum.IntEnum):
+    HOLDS = 0
+    REFUTED = 1
+    BAD_INPUT = 2
+    OTHER = 3
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[str]], note: str = ""
+) -> None:
+    """Cells are shown as they are: a name from a user's file is never read as markup."""
+
+    def plain(cell: str) -> Text:
+        return Text("".join(c if c.isprintable() or c == "\n" else " " for c in cell))
+
+    table = Table(
+        title=plain(title),
+        title_justify="left",
+        title_style="bold",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for name in header:
+        table.add_column(plain(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    console.print(table)
+    if note:
+        console.print(plain(note + "\n"))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    from rich import progress
+
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,}"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        tasks = {"compiling": bar.add_task("compiling", total=None)}
+
+        def update(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                bar.remove_task(tasks.popitem()[1])
+                tasks[stage] = bar.add_task(stage, total=total)
+            bar.update(tasks[stage], completed=done, total=total)
+
+        yield update
