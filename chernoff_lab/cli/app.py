@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+)
+
+_QUICK_COMPILATION = (
+    "--xla_backend_optimization_level=0 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 )
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -197,6 +203,8 @@ def catalogue(as_json: Json = False) -> None:
 @app.command()
 def audit(seed: Seed = 0, as_json: Json = False) -> None:
     """Check every result of the paper and each step of its proof, and refute the controls."""
+    # The audit is a hundred small programs, each run briefly: compiling them well does not pay.
+    os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILATION)
     try:
         with progress_bar() as progress:
             from chernoff_lab.cli.listing import show_audit

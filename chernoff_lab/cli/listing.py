@@ -123,7 +123,7 @@ def show_audit(audit: "Audit", as_json: bool) -> None:
         "The factor of failure probability that each step of Theorem 8's proof gives away",
         ["step", *audit.giveaways],
         [
-            [tables[0].step[row], *(f"{t.factor[row]:.3g}" for t in tables)]
+            [tables[0].step[row], *(f"{t.factor[row]:.2g}" for t in tables)]
             for row in tables[0].index[1:]
         ],
     )

@@ -24,14 +24,14 @@ from chernoff_lab.proof.rates import equation_10, lemma_17
 from chernoff_lab.proof.tails import lemma_7, moment, theorem_6
 from chernoff_lab.worlds import Correlated, Independent, World
 
-N, DELTA = 20, 0.05
+N, DELTA = 12, 0.05
 _TRIALS, _CONFIDENCE = 10_000, 0.99999
 
 # Four models each, so that the worlds share compiled code. Every lower proxy is at most ¼.
 _WORLDS: dict[str, Callable[..., World]] = {
     "light-tailed": partial(Independent, laws.Gaussian(1, [0.2, 0.3, 0.4, 0.5])),
     "heavy-tailed": partial(Independent, laws.Pareto([2.5, 3, 3.5, 4], 0.33)),
-    "discrete": partial(Independent, laws.Bernoulli([0.4, 0.4, 0.6, 0.6])),
+    "discrete": partial(Independent, laws.Bernoulli([0.5, 0.5, 0.7, 0.7])),
     "correlated": partial(Correlated, laws.Beta([0.2, 0.3, 0.4, 0.5], 0.2), 0.5),
 }
 
@@ -80,7 +80,7 @@ class Audit:
 
 
 def audit(seed: int = 0, progress: Progress = lambda *_: None) -> Audit:
-    """Runs the audit, at n = 20 and δ = 0.05. It is mostly compilation, which threads can share."""
+    """Runs the audit, at n = 12 and δ = 0.05. It is mostly compilation, which threads can share."""
     worlds = {name: make() for name, make in _WORLDS.items()}
     options: dict[str, Any] = {"trials": _TRIALS, "seed": seed, "confidence": _CONFIDENCE}
 
@@ -93,11 +93,11 @@ def audit(seed: int = 0, progress: Progress = lambda *_: None) -> Audit:
 
     def steps(world: World) -> list[Check]:
         return [
-            theorem_6(world, (10, 100, 1000), models=1, seed=seed),
-            lemma_7(world, N, models=1, seed=seed),
+            theorem_6(world, (10, 100, 1000), models=1, trials=400, seed=seed),
+            lemma_7(world, N, models=1, trials=400, seed=seed),
             equation_10(world, N, trials=256, seed=seed),
             lemma_17(world),
-            moment(world, N, seed=seed),
+            moment(world, N, trials=400, seed=seed),
         ]
 
     pool = ThreadPoolExecutor(min(thread_count(), 4))

@@ -40,6 +40,13 @@ def representatives(world: World, most: int) -> list[Model]:
     return [Model(int(at[0]), law, w) for (law, at), w in zip(groups, weights, strict=True) if w]
 
 
+class Effort(NamedTuple):
+    """For the probabilities that have to be simulated: the trials for each, and the seed."""
+
+    trials: int
+    seed: int
+
+
 class Survival(NamedTuple):
     """At each gap: c = nΛ*(gap), and the logarithms of P(g ≥ gap) and of its rigorous limits."""
 
@@ -70,10 +77,10 @@ def _exact(law: Law, n: int, gaps: np.ndarray) -> np.ndarray:
     return np.stack([logs] * 3)
 
 
-def _simulated(world: World, n: int, ladder: Ladder, seed: int) -> tuple[np.ndarray, str]:
+def _simulated(world: World, n: int, ladder: Ladder, effort: Effort) -> tuple[np.ndarray, str]:
     """Each gap gets its own copy of the model, tilted so that the gap is typical."""
     (tilts, gaps, _), count = ladder, len(ladder.gaps)
-    trials = int(np.clip(2e8 / (n * count), 400, 4000))
+    trials, seed = effort
     try:
         family = tilted_family(world.law.model(np.zeros(count, int)), tilts[None])
         source = Source(_FirstRung(family), np.arange(count), family.sums_directly(n), proposal=())
@@ -100,7 +107,7 @@ def _simulated(world: World, n: int, ladder: Ladder, seed: int) -> tuple[np.ndar
     return special.xlogy(1, np.transpose(shares)) - n * (tilts * gaps - cgfs), method
 
 
-def survival(law: Law, n: int, c: np.ndarray, seed: int) -> Survival:
+def survival(law: Law, n: int, c: np.ndarray, effort: Effort) -> Survival:
     """At the gaps whose Chernoff bounds are e^−c, or just short of the greatest gap if beyond it."""
     world = Independent(law)
     scores = np.pad(
@@ -113,7 +120,7 @@ def survival(law: Law, n: int, c: np.ndarray, seed: int) -> Survival:
     try:
         logs, method = _exact(law, n, gaps), "exact"
     except Unavailable:
-        logs, method = _simulated(world, n, ladder, seed)
+        logs, method = _simulated(world, n, ladder, effort)
     # Gaps are dropped where they cannot be told from the greatest, or from the one before.
     kept = (gaps > 0) & (gaps < (1 - 1e-9) * world.truth("gap_range")[1])
     kept &= np.diff(np.maximum.accumulate(gaps), prepend=0) > 1e-12 * gaps

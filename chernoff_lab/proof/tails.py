@@ -1,6 +1,7 @@
 """The steps about one model at a time: Theorem 6, Lemma 7, and the exponential moment.
 
-Each is checked on up to `models` distinct laws of a world.
+Each is checked on up to `models` distinct laws of a world. A probability is exact where the law
+of the sum is known, and is otherwise estimated from `trials` tilted datasets.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
 from chernoff_lab.proof.check import Check, checked_world
-from chernoff_lab.proof.survival import MOST_LEVELS, Model, Survival, representatives, survival
+from chernoff_lab.proof.survival import MOST_LEVELS, Effort, Model, Survival, representatives, survival
 from chernoff_lab.worlds import World
 
 _ROUNDING = 1e-7
@@ -21,6 +22,10 @@ _ROUNDING = 1e-7
 
 def _chosen(world: World, models: int) -> list[Model]:
     return representatives(checked_world(world), checks.whole("models", models, 1, 10**6))
+
+
+def _effort(trials: int, seed: int) -> Effort:
+    return Effort(checks.whole("trials", trials, 1, 10**6), checks.whole("seed", seed, 0, 2**64))
 
 
 def _size(n: int, least: int = 1) -> int:
@@ -50,7 +55,7 @@ def theorem_6(
     *,
     gap: float | None = None,
     models: int = 4,
-    seed: int = 0,
+    trials: int = 2000, seed: int = 0,
 ) -> Check:
     """P(g ≥ a) ≤ exp(−nΛ*(a)), and the exponent is tight: −ln P / nΛ*(a) falls to 1 as n grows.
 
@@ -61,7 +66,7 @@ def theorem_6(
         level = 0.05 if gap is None else min(model.law.rate(checks.positive("gap", gap)), 1e3)
         for size in sizes:
             tables.append(
-                _rows(model, size, survival(model.law, size, np.array([size * level]), seed))
+                _rows(model, size, survival(model.law, size, np.array([size * level]), _effort(trials, seed)))
             )
     table = pd.concat(tables, ignore_index=True).drop(columns=["c", "ratio"])
     ratio = table.exponent_ratio[table.n == max(sizes)].max()
@@ -75,7 +80,7 @@ def _levels(n: int, m: float) -> np.ndarray:
 
 
 def lemma_7(
-    world: World, n: int, c: Iterable[float] | None = None, *, models: int = 4, seed: int = 0
+    world: World, n: int, c: Iterable[float] | None = None, *, models: int = 4, trials: int = 2000, seed: int = 0
 ) -> Check:
     """P(nΛ*(g) ≥ c) ≤ e^−c: the scaled rate of the gap is lighter-tailed than an exponential."""
     n = _size(n)
@@ -83,14 +88,14 @@ def lemma_7(
         np.geomspace(0.01, 40, MOST_LEVELS) if c is None else np.unique(checks.positive("c", c))
     )
     tables = [
-        _rows(model, n, survival(model.law, n, levels, seed)) for model in _chosen(world, models)
+        _rows(model, n, survival(model.law, n, levels, _effort(trials, seed))) for model in _chosen(world, models)
     ]
     table = pd.concat(tables, ignore_index=True).drop(columns="exponent_ratio")
     meaning = "the greatest ratio of the probability to e^−c"
     return Check("Lemma 7", not table.contradicted.any(), table.ratio.max(), meaning, table)
 
 
-def moment_of(law: Law, n: int, m: float, seed: int) -> tuple[np.ndarray, str]:
+def moment_of(law: Law, n: int, m: float, effort: Effort) -> tuple[np.ndarray, str]:
     """E exp(mΛ*(g)) with its limits. Its variance may be infinite, so it is never a plain average."""
     try:
         sums, log_masses = law.sum_atoms(n)
@@ -99,7 +104,7 @@ def moment_of(law: Law, n: int, m: float, seed: int) -> tuple[np.ndarray, str]:
         rates = law.rate(law.mean - np.clip(sums / n, *law.support))
         return np.full(3, np.exp(special.logsumexp(log_masses + m * rates))), "exact"
     except Unavailable:
-        _, c, logs, method = survival(law, n, _levels(n, m), seed)
+        _, c, logs, method = survival(law, n, _levels(n, m), effort)
     if not len(c):
         return np.ones(3), "exact"
     # 1 + ∫ r e^(rc) P(nΛ* ≥ c) dc with r = m/n. P·e^c changes slowly, and is held flat at the ends.
@@ -112,7 +117,7 @@ def moment_of(law: Law, n: int, m: float, seed: int) -> tuple[np.ndarray, str]:
 
 
 def moment(
-    world: World, n: int, m: float | None = None, *, models: int = 4, seed: int = 0
+    world: World, n: int, m: float | None = None, *, models: int = 4, trials: int = 2000, seed: int = 0
 ) -> Check:
     """E exp(mΛ*(g)) ≤ n/(n − m) for m < n; by default m = n − 1, as in Theorem 8."""
     n = _size(n, 2)
@@ -123,7 +128,7 @@ def moment(
     )
     rows = []
     for model in _chosen(world, models):
-        values, method = moment_of(model.law, n, m, seed)
+        values, method = moment_of(model.law, n, m, _effort(trials, seed))
         rows.append((model.index, model.weight, *values, n / (n - m), method))
     table = pd.DataFrame(
         rows, columns=["model", "weight", "moment", "lower", "upper", "bound", "method"]
