@@ -70,7 +70,9 @@ def compare(family, count, wanted, seed=0):
 
 if __name__ == "__main__":
     wanted = int(sys.argv[1]) if sys.argv[1:] else 1000
-    print(f"{'family':<10}{'models':>7}{'violations':>12}{'missed':>8}{'invented':>10}{'seconds':>9}")
+    print(
+        f"{'family':<10}{'models':>7}{'violations':>12}{'missed':>8}{'invented':>10}{'seconds':>9}"
+    )
     overall = np.zeros(3, int)
     for family in FAMILIES:
         for count in (1, 8, 100, 1000):

@@ -1,6 +1,6 @@
 """Times the lab beside the scripts in baselines.py, in one run, after compilation.
 
-    python benchmarks/throughput.py [WORKLOAD ...]
+python benchmarks/throughput.py [WORKLOAD ...]
 """
 
 import importlib.util

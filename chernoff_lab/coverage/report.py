@@ -43,7 +43,7 @@ def _advice(estimate: Estimate, tally: Tally, delta: float) -> str | None:
         )
     low, high = estimate.limits
     distance = abs(estimate.probability - delta)
-    if tally.trials == 0 or distance < 1e-3 * delta:
+    if tally.trials == 0 or estimate.degenerate or distance < 1e-3 * delta:
         return "More trials may settle it."
     if estimate.probability > delta:
         growth = ((estimate.probability - low) / distance) ** 2

@@ -54,8 +54,10 @@ def _summary(atoms: Array, masses: Array | None) -> tuple[Array, Array, Array]:
     present = True if masses is None else masses > 0
     low = jnp.min(jnp.where(present, atoms, jnp.inf), 0).astype(float)
     high = jnp.max(jnp.where(present, atoms, -jnp.inf), 0).astype(float)
-    # Averaging the excess keeps a constant loss's mean exact.
-    return low, high, jnp.minimum(low + _average(lambda x: x - low, atoms, masses, low), high)
+    # Averaging about the nearer end keeps a constant exact, and the digits of a shifted loss.
+    anchor = jax.lax.stop_gradient(jnp.clip(0, low, high))
+    mean = anchor + _average(lambda x: x - anchor, atoms, masses, low)
+    return low, high, mean
 
 
 def pick(array: Array, index: Array) -> Array:

@@ -25,7 +25,7 @@ def philox(key: Array, counter: tuple[Numbers, ...]) -> list[Array]:
     """Four random words for each counter of four words."""
     a, b, c, d = jnp.broadcast_arrays(*(jnp.asarray(word).astype(jnp.uint32) for word in counter))
     first, second = jnp.full_like(a, np.uint32(0xD2511F53)), jnp.full_like(a, np.uint32(0xCD9E8D57))
-    k0, k1 = key[0], key[1]
+    k0, k1 = jnp.asarray(key)
     for _ in range(10):
         a, b, c, d = (
             jax.lax.mulhi(c, second) ^ b ^ k0,

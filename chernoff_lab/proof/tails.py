@@ -14,7 +14,14 @@ from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
 from chernoff_lab.proof.check import Check, checked_world
-from chernoff_lab.proof.survival import MOST_LEVELS, Effort, Model, Survival, representatives, survival
+from chernoff_lab.proof.survival import (
+    MOST_LEVELS,
+    Effort,
+    Model,
+    Survival,
+    representatives,
+    survival,
+)
 from chernoff_lab.worlds import World
 
 _ROUNDING = 1e-7
@@ -55,7 +62,8 @@ def theorem_6(
     *,
     gap: float | None = None,
     models: int = 4,
-    trials: int = 2000, seed: int = 0,
+    trials: int = 2000,
+    seed: int = 0,
 ) -> Check:
     """P(g ≥ a) ≤ exp(−nΛ*(a)), and the exponent is tight: −ln P / nΛ*(a) falls to 1 as n grows.
 
@@ -66,7 +74,11 @@ def theorem_6(
         level = 0.05 if gap is None else min(model.law.rate(checks.positive("gap", gap)), 1e3)
         for size in sizes:
             tables.append(
-                _rows(model, size, survival(model.law, size, np.array([size * level]), _effort(trials, seed)))
+                _rows(
+                    model,
+                    size,
+                    survival(model.law, size, np.array([size * level]), _effort(trials, seed)),
+                )
             )
     table = pd.concat(tables, ignore_index=True).drop(columns=["c", "ratio"])
     ratio = table.exponent_ratio[table.n == max(sizes)].max()
@@ -80,7 +92,13 @@ def _levels(n: int, m: float) -> np.ndarray:
 
 
 def lemma_7(
-    world: World, n: int, c: Iterable[float] | None = None, *, models: int = 4, trials: int = 2000, seed: int = 0
+    world: World,
+    n: int,
+    c: Iterable[float] | None = None,
+    *,
+    models: int = 4,
+    trials: int = 2000,
+    seed: int = 0,
 ) -> Check:
     """P(nΛ*(g) ≥ c) ≤ e^−c: the scaled rate of the gap is lighter-tailed than an exponential."""
     n = _size(n)
@@ -88,7 +106,8 @@ def lemma_7(
         np.geomspace(0.01, 40, MOST_LEVELS) if c is None else np.unique(checks.positive("c", c))
     )
     tables = [
-        _rows(model, n, survival(model.law, n, levels, _effort(trials, seed))) for model in _chosen(world, models)
+        _rows(model, n, survival(model.law, n, levels, _effort(trials, seed)))
+        for model in _chosen(world, models)
     ]
     table = pd.concat(tables, ignore_index=True).drop(columns="exponent_ratio")
     meaning = "the greatest ratio of the probability to e^−c"
@@ -117,7 +136,13 @@ def moment_of(law: Law, n: int, m: float, effort: Effort) -> tuple[np.ndarray, s
 
 
 def moment(
-    world: World, n: int, m: float | None = None, *, models: int = 4, trials: int = 2000, seed: int = 0
+    world: World,
+    n: int,
+    m: float | None = None,
+    *,
+    models: int = 4,
+    trials: int = 2000,
+    seed: int = 0,
 ) -> Check:
     """E exp(mΛ*(g)) ≤ n/(n − m) for m < n; by default m = n − 1, as in Theorem 8."""
     n = _size(n, 2)

@@ -27,6 +27,11 @@ UNTILTED = len(_STEPS)
 MOST_PRODUCTS, MOST_CLASSES = 64, 16
 
 
+def rung_shares(scores: np.ndarray) -> np.ndarray:
+    """Each score as a mixture of the two rungs around it, along a new axis 0."""
+    return np.array([np.interp(scores, SCORES, row) for row in np.eye(len(SCORES))])
+
+
 @portable
 def _aim(law: Law, scores: Array, n: Array) -> tuple[Array, Array, Array]:
     signs, (least, greatest) = jnp.sign(scores), law.gap_range

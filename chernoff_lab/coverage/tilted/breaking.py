@@ -7,7 +7,7 @@ from chernoff_lab.bounds.shortcut import Screen
 from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.worlds.drawing import Data
-from chernoff_lab.worlds.tilting import SCORES, UNTILTED, Tilting
+from chernoff_lab.worlds.tilting import SCORES, UNTILTED, Tilting, rung_shares
 
 _PROBES = np.arange(0.25, 13.01, 0.25)
 
@@ -41,8 +41,8 @@ def breaking_singles(judge: Judge, tilting: Tilting, typical: Data) -> np.ndarra
     count = judge.world.count
     singles = np.zeros(tilting.ladder.tilts.shape)
     for sign in (1, -1):
-        between = np.array([np.interp(sign * _PROBES, SCORES, row) for row in np.eye(len(SCORES))])
-        broken = _breaks(judge, typical, between.T @ tilting.ladder.gaps[:, :count])
+        gaps = rung_shares(sign * _PROBES).T @ tilting.ladder.gaps[:, :count]
+        broken = _breaks(judge, typical, gaps)
         score = sign * _PROBES[broken.argmax(0)]
         nearness = special.softmax(-((SCORES[:, None] - score) ** 2), 0)
         singles[:, :count] += (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from chernoff_lab.worlds import World
-from chernoff_lab.worlds.tilting import MOST_CLASSES, SCORES, UNTILTED, Proposal, Tilting
+from chernoff_lab.worlds.tilting import MOST_CLASSES, SCORES, UNTILTED, Proposal, Tilting, rung_shares
 
 Failures = Callable[[Proposal, int], np.ndarray]
 """Runs a pilot of so many trials, and returns the gaps (by column) of those that fail."""
@@ -18,16 +18,19 @@ _HEALTHY = 0.06
 """The effective share of a pilot's trials at which a proposal is good enough."""
 
 
+def _influence(world: World, tilting: Tilting) -> np.ndarray:
+    """How far each model moves a diffuse posterior's gap: its weight times its scale, at most 1."""
+    influence = world.prior * tilting.ladder.gaps[UNTILTED + 1, : world.count]
+    return influence / (influence.max() or 1)
+
+
 def classes_of(world: World, tilting: Tilting) -> np.ndarray:
     """Groups of like columns, which share their fitted chances."""
-    reach = tilting.ladder.gaps[UNTILTED + 3, : world.count]
-    traits = np.column_stack([world.prior, reach, tilting.ladder.tilts[-1, : world.count]])
+    influence = _influence(world, tilting)
+    traits = np.column_stack([world.prior, influence, tilting.ladder.tilts[-1, : world.count]])
     classes = np.unique(traits, axis=0, return_inverse=True)[1].ravel()
     if classes.max() >= MOST_CLASSES - 1:
-        # A model moves a posterior's gap in proportion to its weight and its scale.
-        influence = world.prior * reach
-        size = np.log(np.maximum(influence / influence.max(), 1e-4))
-        classes = (np.sqrt(size / min(size.min(), -2)) ** 3 * 7.99).astype(int)
+        classes = (np.sqrt(influence) * (MOST_CLASSES - 1.01)).astype(int)
     return np.append(classes, [MOST_CLASSES - 1] * (tilting.blend is not None)).astype(int)
 
 
@@ -42,15 +45,18 @@ def _blurred(chances: np.ndarray, share: float) -> np.ndarray:
     return (kernel + np.diag(1 - kernel.sum(0))) @ chances
 
 
-def _starting_products(count: int) -> np.ndarray:
-    """On each side, from a couple of the models to all of them, at tilts from mild to severe."""
-    products = []
+def _starting_products(influence: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """On each side: a few or many of the models at one tilt, or all in step with their influence."""
+    count, products = len(classes), []
+    typical = _by_class(influence, classes) / np.maximum(_by_class(np.ones(count), classes), 1)
+    direction = typical / (np.linalg.norm(influence) or 1)
     for sign in (1, -1):
-        for share in np.geomspace(min(2 / count, 0.5), 1, min(count, 5)):
-            for step in (1, 2, 4, 6, 8, 11):
+        for share in np.geomspace(min(2 / count, 0.5), 1, min(count, 4)):
+            for step in (2, 4, 6, 8, 11):
                 weights = np.zeros((len(SCORES), MOST_CLASSES))
                 weights[UNTILTED], weights[UNTILTED + sign * step] = 1 - share, share
                 products.append(weights)
+        products += [rung_shares(sign * score * direction) for score in range(1, 13)]
     return np.array(products)
 
 
@@ -111,9 +117,9 @@ def fit(world: World, tilting: Tilting, breaking: np.ndarray, failures: Failures
     anchor = normalised(breaking if breaking.any() else broad)
     singles = normalised(normalised(broad) + anchor)
     singles[UNTILTED] += 0.1 / len(classes)
-    starts = _starting_products(world.count)[
-        : None if tilting.independent and world.count > 1 else 0
-    ]
+    starts = np.zeros((0, len(SCORES), MOST_CLASSES))
+    if tilting.independent and world.count > 1:
+        starts = _starting_products(_influence(world, tilting), classes)
     shares = normalised(np.ones(len(starts)), 0.5)
     proposal = Proposal(normalised(singles, 1 - shares.sum()), shares, starts, classes)
 

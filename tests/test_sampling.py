@@ -1,0 +1,160 @@
+"""Goodness of fit, into the tails. Seeds are fixed, and any seed would pass but for 1e-6."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import chernoff_lab as cl
+from chernoff_lab import laws
+from chernoff_lab.coverage.counter import drawn
+from chernoff_lab.numerics.noise import philox
+from chernoff_lab.worlds.drawing import Depth
+
+TAILS = np.geomspace(1e-5, 0.45, 24)
+
+
+def assert_fits(draws, truth):
+    edges = np.unique(truth.ppf(np.r_[TAILS, 1 - TAILS]))
+    expected = len(draws) * np.diff(np.r_[0, truth.cdf(edges), 1])
+    observed = np.bincount(np.searchsorted(edges, draws), minlength=len(expected))
+    assert not observed[expected == 0].any()
+    assert (
+        stats.power_divergence(observed[expected > 0], expected[expected > 0], lambda_=0).pvalue
+        > 1e-6
+    )
+
+
+def means(world, n, trials, depth=Depth.SUMS, seed=0):
+    return drawn(world.sampler(n, depth, seed), np.arange(trials))
+
+
+def test_philox_known_answer():
+    """From the test vectors of Random123."""
+    key = np.array([0xA4093822, 0x299F31D0], np.uint32)
+    counter = np.array([0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], np.uint32)
+    assert [int(word) for word in philox(key, tuple(counter))] == [
+        0xD16CFE09,
+        0x94FDCCEB,
+        0x5001E420,
+        0x24126EA1,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("law", "truth"),
+    [
+        (laws.Gaussian(1, 2), stats.norm(1, 2)),
+        (laws.Laplace(1, 2), stats.laplace(1, 2)),
+        (laws.Exponential(2), stats.expon(0, 2)),
+        *((laws.Gamma(shape), stats.gamma(shape)) for shape in (0.05, 1, 2.5, 2000, 1e12)),
+        (laws.LogNormal(1, 2), stats.lognorm(2, 0, np.e)),
+        (laws.Pareto(1.5, 2), stats.pareto(1.5, 0, 2)),
+        (laws.Weibull(0.3, 2), stats.weibull_min(0.3, 0, 2)),
+        (laws.Beta(0.1, 3), stats.beta(0.1, 3)),
+        *((laws.Poisson(mean), stats.poisson(mean)) for mean in (0.01, 9.9, 10, 300, 1e8)),
+        (laws.Bernoulli(1e-4), stats.bernoulli(1e-4)),
+        (laws.Empirical([3.0, 0, 1, 2, 4]), stats.randint(0, 5)),
+        (laws.from_scipy(stats.binom(12, 0.3)), stats.binom(12, 0.3)),
+        (laws.from_scipy(stats.halfnorm()), stats.halfnorm()),
+        (
+            laws.Mixture([laws.Exponential(), laws.Exponential().affine(-1)], [0.5, 0.5]),
+            stats.laplace(),
+        ),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_single_losses(law, truth):
+    assert_fits(law.sample(1, 2_000_000), truth)
+
+
+@pytest.mark.parametrize(
+    ("n", "p"), [(1, 0.5), (20, 0.5), (100, 0.2), (100, 0.97), (10**7, 1e-6), (10**12, 0.3)]
+)
+def test_binomial_sums(n, p):
+    counts = n * means(cl.worlds.Independent(laws.Bernoulli([p] * 4)), n, 10**6)["empirical_risk"]
+    assert_fits(np.round(counts.ravel()), stats.binom(n, p))
+
+
+@pytest.mark.parametrize(
+    ("n", "depth"), [(7, Depth.SUMS), (7, Depth.SAMPLE), (1030, Depth.MOMENTS), (5000, Depth.SUMS)]
+)
+def test_every_way_of_summing_gives_the_same_law(n, depth):
+    coins = laws.Discrete([0, 1, 2], [0.49, 0.42, 0.09])
+    world = cl.worlds.Independent([laws.Weibull(1, 2), coins, laws.Gaussian(1, 3)])
+    sums = n * means(world, n, 20_000, depth)["empirical_risk"]
+    assert_fits(sums[:, 0], stats.gamma(n, 0, 2))
+    assert_fits(np.round(sums[:, 1]), stats.binom(2 * n, 0.3))
+    assert_fits(sums[:, 2], stats.norm(n, 3 * np.sqrt(n)))
+    assert np.abs(np.corrcoef(sums.T) - np.eye(3)).max() < 5.5 / np.sqrt(20_000)
+
+
+def test_streamed_moments_are_those_of_the_whole_sample():
+    world = cl.worlds.Independent(
+        [laws.LogNormal(0, 5), laws.Gaussian(1e6, 1), laws.Bernoulli(1e-4)]
+    )
+    streamed, whole = (means(world, 2051, 40, depth) for depth in (Depth.MOMENTS, Depth.SAMPLE))
+    np.testing.assert_allclose(streamed["empirical_risk"], whole["losses"].mean(1), 1e-12)
+    np.testing.assert_allclose(streamed["sample_variance"], whole["losses"].var(1, ddof=1), 1e-8)
+
+
+@pytest.mark.parametrize("n", [5, 400])
+def test_a_table_resamples_whole_rows(n):
+    column = np.array([0.0, 0, 0, 1, 1])
+    risks = means(cl.worlds.LossTable(np.c_[column, 3 - column]), n, 100_000)["empirical_risk"]
+    assert_fits(np.round(n * risks[:, 0]), stats.binom(n, 0.4))
+    np.testing.assert_allclose(risks.sum(1), 3)
+
+
+def test_a_copula_keeps_its_marginals_and_has_the_stated_correlation():
+    truths = [
+        stats.gamma(0.5),
+        stats.beta(2, 0.5),
+        stats.pareto(2),
+        stats.laplace(),
+        stats.poisson(4),
+    ]
+    marginals = [
+        laws.Gamma(0.5),
+        laws.Beta(2, 0.5),
+        laws.Pareto(2),
+        laws.Laplace(),
+        laws.Poisson(4),
+    ]
+    losses = means(cl.worlds.Correlated(marginals, 0.6), 1, 400_000)["empirical_risk"].T
+    for column, truth in zip(losses, truths, strict=True):
+        assert_fits(column, truth)
+    scores = [
+        stats.norm.ppf(t.cdf(x).clip(0, 1 - 1e-16))
+        for x, t in zip(losses[:4], truths, strict=False)
+    ]
+    np.testing.assert_allclose(np.corrcoef(scores), 0.6 + 0.4 * np.eye(4), atol=0.006)
+
+
+def test_correlated_gaussian_sums():
+    risks = means(cl.worlds.Correlated(laws.Gaussian(1, [1, 2]), 0.6), 100, 400_000)[
+        "empirical_risk"
+    ]
+    np.testing.assert_allclose(np.cov(risks.T), [[0.01, 0.012], [0.012, 0.04]], 0.02)
+
+
+def test_a_trial_depends_on_its_number_and_not_on_its_block():
+    sampler = cl.worlds.Independent([laws.Gamma(0.5, [1, 2]), laws.LogNormal()]).sampler(
+        9, Depth.SUMS, 3
+    )
+    numbers = np.array([5, 2**32 + 5, 70_000, 2**40 - 1])
+    together = drawn(sampler, numbers)["empirical_risk"]
+    alone = [drawn(sampler, numbers[[i]])["empirical_risk"][0] for i in range(4)]
+    np.testing.assert_array_equal(together, alone)
+    assert len(np.unique(together)) == together.size
+
+
+def test_expectations_find_jumps_and_heavy_tails():
+    world = cl.worlds.Independent(
+        [laws.Gamma(2), laws.Pareto(2.5), laws.Poisson(3), laws.Gaussian()]
+    )
+    with jax.enable_x64(True):
+        above, squares = (world.models.expect(f) for f in (lambda x: x > 1.7, lambda x: x**2))
+    truths = [stats.gamma(2), stats.pareto(2.5), stats.poisson(3), stats.norm()]
+    np.testing.assert_allclose(above, [truth.sf(1.7) for truth in truths], 1e-7)
+    np.testing.assert_allclose(squares, [truth.moment(2) for truth in truths], 1e-7)
