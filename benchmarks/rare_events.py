@@ -75,7 +75,9 @@ def main():
         rows["subset sampling"] = tuple(map(statistics.median, zip(*runs, strict=True)))
         for name, (seconds, estimate) in rows.items():
             ratio = seconds / rows["tilted"][0]
-            print(f"{count:>6} {name:<18}{estimate:>10.2e}{seconds:>10.3f}{ratio:>8.1f}×", flush=True)
+            print(
+                f"{count:>6} {name:<18}{estimate:>10.2e}{seconds:>10.3f}{ratio:>8.1f}×", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -156,6 +156,21 @@ def test_a_level_that_bends_gets_the_general_search():
     assert cl.verify(bent, PAIR, 30, trials=100, method="direct").search == "searched"
 
 
+def test_a_level_without_the_kl_is_checked_on_every_model():
+    forgetful = cl.cgf_bound(lambda tilt: tilt**2 / 2, lambda kl, n, delta: -jnp.log(delta) / n)
+    report = cl.verify(forgetful, Independent(laws.Gaussian(np.zeros(20))), 100, trials=2000)
+    truth = 1 - stats.norm.cdf(np.sqrt(2 * np.log(20))) ** 20
+    assert stats.binomtest(report.violations, report.trials, truth).pvalue > 1e-6
+
+
+def test_a_true_mean_that_combines_models_is_undecided():
+    @cl.bound(posterior="prior")
+    def disagreement(rho, models, n, delta):
+        return rho.mean(models.expect(lambda loss: (loss - loss[..., ::-1]) ** 2)) + delta
+
+    assert cl.verify(disagreement, PAIR, 5, trials=10, method="direct").undecided == 10
+
+
 def branching(rho, models, n, delta):
     return 1.0 if rho.kl > delta else 2.0
 
@@ -176,6 +191,8 @@ def branching(rho, models, n, delta):
         (cl.bound(lambda r, m, n, d: d, posterior=lambda m: m.risk), "sees only the sample"),
         (cl.cgf_bound(lambda m, t: m.sample_variance * t**2), "reads the sample"),
         (cl.cgf_bound(lambda t: jnp.minimum(t**2, 0.1 + t**2 / 2)), "not convex"),
+        (cl.cgf_bound(lambda t: t**2 / 2 - t / 2), "negative near tilt 0"),
+        (bounds.bounded_cgf(lambda t: jnp.sqrt(-1 - t)), "NaN"),
         (bounds.fixed_tilt, r"fixed_tilt\(tilt=\.\.\.\)"),
         (bounds.fixed_tilt(-1), "tilt must be positive"),
         (bounds.pac_bayes_chernoff_at(30), "m < n"),

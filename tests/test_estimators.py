@@ -166,6 +166,43 @@ def test_known_sums():
     assert chance(lattice, 200) == pytest.approx(stats.binom.cdf(799, 2000, 0.5), rel=1e-9, abs=0)
 
 
+@pytest.mark.parametrize("n", [2 * 10**5, 10**9])
+def test_a_gamma_sum_of_huge_shape(n):
+    report = cl.verify(exceeds(by=5 / np.sqrt(n)), Independent(laws.Exponential()), n, 1e-7)
+    wilson_hilferty = ((1 - 5 / np.sqrt(n)) ** (1 / 3) - 1 + 1 / (9 * n)) * 3 * np.sqrt(n)
+    assert report.probability == pytest.approx(stats.norm.cdf(wilson_hilferty), rel=3e-5)
+    assert report.verdict == "refuted"
+
+
+def test_a_point_mass_sees_the_other_models_cgfs():
+    world = coins([0.5, 0], [0.001, 0.999])
+    report = cl.verify(bounds.alquier(3.3), world, 12, 1e-3, posterior="point-mass", method="exact")
+    assert report.probability == pytest.approx(2**-12)
+
+
+def test_samples_are_not_listed_for_a_bound_that_pairs_them():
+    @cl.inequality(posterior="prior")
+    def disagreement(rho, models, n, delta):
+        return rho.mean(
+            models.empirical(lambda loss: (loss - loss[:, ::-1]) ** 2)
+        ), 0.55 + 0 * delta
+
+    report = cl.verify(disagreement, coins([0.5, 0.5]), 10, trials=5000)
+    assert (
+        stats.binomtest(report.violations, report.trials, stats.binom.sf(5, 10, 0.5)).pvalue > 1e-6
+    )
+
+
+def test_violations_too_fine_for_float64_rule_out_holds():
+    """It fails with probability 0.205, on samples whose mean is under 1e-30 of the risk."""
+    too_tight = cl.cgf_bound(lambda m, t: m.cgf(t), lambda kl, n, d: (kl - jnp.log(d)) / (2 * n))
+    report = cl.verify(too_tight, Independent(laws.Gamma(0.01)), 2)
+    assert report.verdict == "inconclusive"
+    assert report.limits[1] > 0.205
+    shifted = cl.verify(THEOREM_8, Independent(laws.Gaussian(1e6, 1)), 10**9)
+    assert shifted.limits[0] <= gaussian_failure(1e9, 0.05) <= shifted.limits[1]
+
+
 def test_a_probability_equal_to_delta_refutes_nothing():
     assert cl.verify(exceeds(by=0.5), coins(0.9), 1, 0.1).verdict == "holds"
     assert cl.verify(exceeds(by=0.5), coins(0.9), 1, 0.0999999).verdict == "refuted"

@@ -19,7 +19,9 @@ PAGES = {
 def test_the_manuals_code_runs_and_gives_the_verdicts_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # A comment of the form `x.verdict  # "holds"` is a promise.
-    code = re.sub(r'^(\S.*\.verdict) +# ("\w+")', r"assert \1 == \2", "\n".join(PAGES[page]), flags=re.M)
+    code = re.sub(
+        r'^(\S.*\.verdict) +# ("\w+")', r"assert \1 == \2", "\n".join(PAGES[page]), flags=re.M
+    )
     (tmp_path / "page.py").write_text(code, "utf-8")
     assert "cl" in runpy.run_path("page.py")
 

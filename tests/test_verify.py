@@ -198,7 +198,7 @@ def test_running_until_decided():
 
     clear, close = run(0.2, seconds=600), run(0.048, seconds=600)
     assert (clear.verdict, close.verdict) == ("refuted", "holds")
-    assert clear.trials < 2000 < 50_000 < close.trials
+    assert clear.trials < 5000 < 50_000 < close.trials
     precise = run(0.01, precision=0.02)
     assert 0.015 < precise.standard_error / precise.probability <= 0.02
     started = time.monotonic()

@@ -5,22 +5,21 @@ T(λ) = ln Σ π exp(m(λ·gap − ψ(λ))), and the softmax of those exponents 
 be searched. T is not concave, since models of different scale peak at different tilts.
 """
 
-import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.assume import Assumptions
-from chernoff_lab.bounds.claim import Bound, Claim, catalogued
+from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.bounds.decorators import upper_bound
-from chernoff_lab.bounds.envelope import Envelope, as_envelope
+from chernoff_lab.bounds.envelope import Envelope
 from chernoff_lab.bounds.shortcut import (
     Level,
     Plan,
@@ -64,6 +63,7 @@ class _Chernoff:
     psi: Envelope
     level: Level
     tilt: Numbers | None
+    trusted: bool
 
     def bound(self, rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
         def averaged(tilt: Array) -> Array:
@@ -84,12 +84,12 @@ class _Chernoff:
         straight = jnp.isclose(
             jax.vmap(self.level, (0, None, None))(kls, n, delta) * m, kls + c, 1e-11, 0
         )
-        applies = straight.all() & (m > 0) & (c > 0)
+        applies = straight.all() & (m > 0) & (c > 0) & jnp.isfinite(m + c)
 
         levels, spends = ladder(log_prior, c, m)
         if self.tilt is not None:
             gaps = (levels + psi(self.tilt)) / self.tilt
-            notes, convex = _Notes(gaps[-1], *jnp.zeros(3)), True
+            notes = _Notes(gaps[-1], *jnp.zeros(3))
         else:
             ends = jnp.stack([c, c + deepest])[:, None] / m + jnp.zeros(models.count)
             both = jnp.concatenate([ends, jnp.maximum(levels, 0)])
@@ -103,9 +103,9 @@ class _Chernoff:
             spacing = jnp.maximum(spacing, span / (_MOST_TILTS - 4))
             gaps = gaps[2:]
             notes = _Notes(gaps[-1], first - spacing, spacing, jnp.ceil(span / spacing) + 3)
-            convex = _is_convex(psi, jnp.where(noisy, tilts[0], jnp.nan))
         screen = Screen(floors_from(models, gaps), None, spends)
-        return Plan(screen, all_finite(models, gaps), applies, convex, notes)
+        fault = 0 if self.trusted else self.psi.fault(models)
+        return Plan(screen, all_finite(models, gaps), applies, fault, notes)
 
     def optimum(self, gain: Array, models: Models, n: Array, delta: Array, notes: _Notes) -> Array:
         """The posterior that maximises E_ρ gain less the allowed gap."""
@@ -129,7 +129,7 @@ class _Chernoff:
             lambda index, margins: margins.at[index].set(margin(grid[index])),
             jnp.full(_MOST_TILTS, -jnp.inf),
         )
-        # T's peaks decide the sign; the margin's own peak favours small scales, and gives the slack.
+        # T's peaks decide the sign; the margin's own peak gives the slack.
         starts = jnp.concatenate([peaks(margins * jnp.exp(grid), 2), jnp.argmax(margins)[None]])
         places, heights = climb(jax.vmap(margin), grid[starts], notes.spacing, 18)
         diffuse = heights.max() > (gain - notes.point_gaps)[jnp.argmax(point)]
@@ -147,27 +147,23 @@ class _Chernoff:
         return self.optimum(least - models.empirical_risk, models, n, delta, notes)
 
 
-def _is_convex(psi: legendre.Psi, centre: Array) -> Array:
-    """Whether no chord of ψ lies clearly below it, at tilts within a factor 150 of `centre`."""
-    tilts = centre * np.exp(np.linspace(-5, 5, 33))[:, None]
-    values = jax.lax.map(psi, tilts)
-    share = (tilts[1:-1] - tilts[:-2]) / (tilts[2:] - tilts[:-2])
-    chords = (1 - share) * values[:-2] + share * values[2:]
-    return ~jnp.any(values[1:-1] > chords * (1 + 1e-6) + 1e-9)
-
-
 def cgf_claim(
-    psi: Callable[..., Numbers], level: Level, tilt: Numbers | None, assumes: Assumptions
+    psi: Callable[..., Numbers],
+    level: Level,
+    tilt: Numbers | None,
+    assumes: Assumptions,
+    trusted: bool = True,
 ) -> Claim:
-    """The claim of `cgf_bound`."""
-    shape = _Chernoff(
-        as_envelope(psi), level, None if tilt is None else checks.positive("tilt", tilt)
-    )
+    """The claim of `cgf_bound`. A ψ that is not `trusted` has its shape checked."""
+    tilt = None if tilt is None else checks.positive("tilt", tilt)
+    shape = _Chernoff(Envelope(psi), level, tilt, trusted)
     needs = [assume.two_examples] if level is complexity else []
     return upper_bound(
         shape.bound,
         [*needs, *assume.all_of(assumes)],
-        shortcut=Shortcut(shape.plan, shape.worst, shape.worst_point, shape.minimiser),
+        shortcut=Shortcut(
+            shape.plan, shape.worst, shape.worst_point, shape.minimiser, ("cgf", trusted)
+        ),
     )
 
 
@@ -189,13 +185,15 @@ def cgf_bound(
 
     >>> corollary_15 = cgf_bound(lambda models, tilt: models.lower_variance_proxy * tilt**2 / 2)
     """
-    psi, assumes = as_envelope(psi), assume.all_of(assumes)
-    if not callable(level):
-        raise ValueError(f"level must be a function of (kl, n, delta), got {level!r}.")
+    assumes = assume.all_of(assumes)
+    if not (callable(psi) and callable(level)):
+        raise ValueError(
+            f"cgf_bound needs two functions, psi and level; got {psi!r} and {level!r}."
+        )
 
     def recipe(tilt: float | None = None) -> Claim:
-        return cgf_claim(psi, level, tilt, assumes)
+        return cgf_claim(psi, level, tilt, assumes, trusted=False)
 
-    bound = catalogued(source, posterior)(recipe)
-    bound = dataclasses.replace(bound, name=name, statement="g ≤ (level + E_ρψ(λ))/λ")
+    statement = "g ≤ (level + E_ρψ(λ))/λ"
+    bound = Bound(name, recipe, inspect.signature(recipe), statement, source, posterior)
     return bound if tilt is None else bound(tilt)

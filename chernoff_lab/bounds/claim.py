@@ -57,6 +57,7 @@ class Bound:
     source: str = ""
     posterior: Any = "worst-case"
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    built_in: bool = False
 
     def __call__(self, *values: Any, **named: Any) -> "Bound":
         try:
@@ -108,7 +109,9 @@ def catalogued(
 
     def decorate(recipe: Callable[..., Claim]) -> Bound:
         signature, statement = inspect.signature(recipe), first_paragraph(recipe)
-        bound = Bound(recipe.__name__, recipe, signature, statement, source, posterior)
+        bound = Bound(
+            recipe.__name__, recipe, signature, statement, source, posterior, built_in=True
+        )
         object.__setattr__(bound, "__doc__", recipe.__doc__)
         return bound
 

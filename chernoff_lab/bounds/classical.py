@@ -92,7 +92,7 @@ def fixed_tilt(tilt: float, psi: Callable[..., Numbers] | None = None) -> Claim:
     """
     if psi is None:
         return cgf_claim(largest_sub_gaussian, plain_complexity, tilt, assume.lower_sub_gaussian)
-    return cgf_claim(psi, plain_complexity, tilt, assume.cgf_below(psi))
+    return cgf_claim(psi, plain_complexity, tilt, assume.cgf_below(psi), trusted=False)
 
 
 @catalogued("Cramér (1938), Chernoff (1952)")
@@ -109,7 +109,7 @@ def _binomial_log_moment(function: Comparator, models: Models, n: int) -> Number
     if n * models.count > 10**9:
         raise ValueError(
             f"comparator sums over n + 1 counts for each model, and {n:,} × {models.count:,} is "
-            "past its limit of 1e9 terms. Lower n, or state the moment yourself with @cl.inequality."
+            "past its limit of 1e9 terms. Lower n, or state the moment in a @cl.inequality."
         )
     size = max(2**16 // models.count, 1)
 
@@ -145,12 +145,12 @@ def _jointly_convex(function: Comparator) -> Assumption:
             else None
         )
 
-    return Assumption("a jointly convex F", objection)
+    return Assumption("a jointly convex F", objection, binding=True)  # the screen relies on it
 
 
 @catalogued("Rivasplata et al. (2020)")
 def comparator(F: Comparator) -> Claim:
-    """F(L, L̂) ≤ (K + ln(1/δ) + ln E_π E exp(nF(L, L̂)))/n, for a jointly convex F(risk, empirical)."""
+    """F(L, L̂) ≤ (K + ln(1/δ) + ln E_π E exp(nF(L, L̂)))/n, for a jointly convex F."""
     if not callable(F):
         raise ValueError(f"F must be a function of (risk, empirical_risk), got {F!r}.")
 

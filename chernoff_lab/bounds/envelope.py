@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,26 +15,56 @@ from chernoff_lab.numerics.scalar import maximise
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.models import Models
 
-Envelope = Callable[[Models, Numbers], Array]
+_ROUNDING = 1e-7
+_TILTS = np.exp(np.arange(-35, 35, 0.25))
+_FAULTS = (
+    None,
+    "is NaN or negative near tilt 0, so it bounds no CGF. Write such a claim as a @cl.bound",
+    "is not convex in the tilt, so it has no Legendre transform. For the lesser of two bounds, "
+    "take jnp.minimum in a @cl.bound",
+)
 
 
-def as_envelope(psi: Callable[..., Numbers]) -> Envelope:
+class Envelope:
     """psi(tilt) or psi(models, tilt), as a function of both that is +∞ outside its domain."""
-    if not callable(psi):
-        raise ValueError(f"psi must be a function of (tilt) or of (models, tilt), got {psi!r}.")
-    parameters = inspect.signature(psi).parameters.values()
-    names = [p.name for p in parameters if p.default is p.empty]
 
-    def envelope(models: Models, tilt: Numbers) -> Array:
+    def __init__(self, psi: Callable[..., Numbers]) -> None:
+        if not callable(psi):
+            raise ValueError(f"psi must be a function of (tilt) or of (models, tilt), got {psi!r}.")
+        parameters = inspect.signature(psi).parameters.values()
+        self._psi, self._names = psi, [p.name for p in parameters if p.default is p.empty]
+
+    def _raw(self, models: Models, tilt: Numbers) -> Array:
         tilt = jnp.asarray(tilt, float)
-        if len(names) < 2:
-            value = psi(tilt)
-        else:
-            value = psi(tilt, models) if names[1] == "models" else psi(models, tilt)
-        # A formula such as λ²/(1 − λ) is negative past its pole; rounding is never this large.
-        return jnp.where(value >= -1e-7, value, jnp.inf)
+        if len(self._names) < 2:
+            return self._psi(tilt)
+        return self._psi(tilt, models) if self._names[1] == "models" else self._psi(models, tilt)
 
-    return envelope
+    def __call__(self, models: Models, tilt: Numbers) -> Array:
+        # A formula such as λ²/(1 − λ) or −ln(1 − λ) is negative or NaN past its pole.
+        value = self._raw(models, tilt)
+        return jnp.where(value >= -_ROUNDING, value, jnp.inf)
+
+    def fault(self, models: Models) -> Array:
+        """0 if ψ rises convexly from 0 until it ends, and otherwise a code for `refuse`."""
+        ratio = _TILTS[1] / _TILTS[0]
+
+        def visit(state: tuple[Array, ...], tilt: Array) -> tuple[tuple[Array, ...], None]:
+            earlier, last, fault = state
+            value = jnp.where(last == jnp.inf, last, self._raw(models, tilt))
+            ended = ~(value >= -_ROUNDING)
+            bent = last > (ratio * earlier + value) / (ratio + 1) * (1 + 1e-6) + 1e-9
+            found = jnp.where(ended, ~(last > 1e-13), 2 * bent)
+            return (last, jnp.where(ended, jnp.inf, value), jnp.maximum(fault, found)), None
+
+        start = tuple(jnp.full(models.count, value) for value in (np.nan, 0.0, 0.0))
+        faults = jax.lax.scan(visit, start, _TILTS)[0][2]
+        return jnp.max(faults, where=models.log_prior > -jnp.inf, initial=0)
+
+
+def refuse(fault: Numbers, name: str = "psi") -> None:
+    if problem := _FAULTS[int(fault)]:
+        raise ValueError(f"{name} {problem}.")
 
 
 class Excess(NamedTuple):
@@ -56,7 +87,7 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
 
     Tilts are searched over 20 decades around each model's own scale.
     """
-    envelope = as_envelope(psi)
+    envelope = Envelope(psi)
     scale = np.fmin(np.sqrt(world.truth("variance")), world.truth("gap_range")[1])
     centre = -np.log(np.where(scale > 0, scale, 1))
 
@@ -72,8 +103,9 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
 
         log_tilt, worst = maximise(share, centre - 16, centre + 30, 256)
         tilt = jnp.exp(log_tilt)
-        return worst, tilt, law.cgf(tilt), envelope(models, tilt) + 0 * tilt
+        return envelope.fault(models), worst, tilt, law.cgf(tilt), envelope(models, tilt) + 0 * tilt
 
-    worst, *found = evaluate(search, world.truth("lower_law"), centre)
+    fault, worst, *found = evaluate(search, world.truth("lower_law"), centre)
+    refuse(fault)
     model = int(np.argmax(np.where(world.prior > 0, worst, -np.inf)))
     return Excess(model, *(float(x[model]) for x in found)) if worst[model] > 1e-8 else None

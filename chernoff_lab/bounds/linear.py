@@ -48,7 +48,7 @@ def jensen_screen(
         low, high = models.read("support")
         return Plan(screen, jnp.isfinite(levels).all() & jnp.all((low >= 0) & (high <= 1) | ~live))
 
-    return Shortcut(plan)
+    return Shortcut(plan, key="jensen")
 
 
 def penalised(penalty: Callable[[Models, Array, Array], Array], assumes: Assumptions) -> Claim:
@@ -68,4 +68,4 @@ def penalised(penalty: Callable[[Models, Array, Array], Array], assumes: Assumpt
     def minimiser(models: Models, n: Array, delta: Array, _: None) -> Array:
         return best_model(models, -models.empirical_risk - penalty(models, n, delta))
 
-    return upper_bound(bound, assumes, shortcut=Shortcut(plan, worst, worst, minimiser))
+    return upper_bound(bound, assumes, shortcut=Shortcut(plan, worst, worst, minimiser, "penalty"))

@@ -1,4 +1,4 @@
-"""The results of "PAC-Bayes-Chernoff Bounds for Unbounded Losses", numbered as in its first version.
+"""From "PAC-Bayes-Chernoff Bounds for Unbounded Losses", numbered as in its first version.
 
 Notation is as in `classical`, with B = (K + ln(n/δ))/(n − 1).
 """
@@ -64,7 +64,7 @@ def averaged_rate() -> Claim:
         return models.log_prior + jnp.minimum((n - 1) * rates(models), 1e300)
 
     return comparison(
-        sides, [assume.two_examples, assume.finite_cgf], shortcut=Shortcut(plan, worst)
+        sides, [assume.two_examples, assume.finite_cgf], shortcut=Shortcut(plan, worst, key="rates")
     )
 
 
@@ -80,7 +80,7 @@ def seeger_chernoff() -> Claim:
 @catalogued(f"{_PAPER}, Corollary 11")
 def bounded_cgf(psi: Callable[[Array], Numbers]) -> Claim:
     """g ≤ ψ*⁻¹(B), where psi(tilt) is at least every model's CGF."""
-    return cgf_claim(psi, complexity, None, assume.cgf_below(psi))
+    return cgf_claim(psi, complexity, None, assume.cgf_below(psi), trusted=False)
 
 
 @catalogued(f"{_PAPER}, Corollary 12")

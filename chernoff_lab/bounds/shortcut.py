@@ -6,7 +6,7 @@ Each model's term is rounded up to a rung of a short ladder, by comparing its em
 thresholds that are worked out once. A trial whose terms sum to less than 1 is covered.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,7 +50,8 @@ class Plan(NamedTuple):
     """False where the screen would hide trials on which the bound is infinite or NaN."""
     applies: Any = True
     """False if the claim turns out not to have the shape that the shortcut needs."""
-    convex: Any = True
+    fault: Any = 0
+    """What is wrong with the claim's ψ, for `envelope.refuse`."""
     notes: Any = None
 
 
@@ -66,6 +67,8 @@ class Shortcut:
     worst: Proposal | None = None
     worst_point: Proposal | None = None
     minimiser: Proposal | None = None
+    key: Hashable = None
+    """Tells apart the compiled programs of claims that have the same sides."""
 
 
 Level = Callable[[Array, Array, Array], Array]

@@ -13,7 +13,7 @@ from chernoff_lab.numerics.noise import MOST_TRIALS
 
 DEFAULT_TRIALS = 100_000
 DEFAULT_SECONDS = 120.0
-_FIRST_LOOK = 1024
+_FIRST_LOOK = 2048
 
 Progress = Callable[[str, int, int | None], None]
 """Told the stage, the trials done in it, and how many there will be if that is known."""

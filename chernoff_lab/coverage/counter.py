@@ -64,7 +64,7 @@ class Counter:
     @property
     def unit(self) -> int:
         """The fewest trials worth counting at a time."""
-        slowest = min(judge.size * (64 if judge.screen else 2) for judge in self.judges)
+        slowest = min(judge.size * (64 if judge.screen else 4) for judge in self.judges)
         return min(self.sampler.least, slowest)
 
     def _suspects(self, numbers: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from scipy import special
 
 from chernoff_lab.coverage.judge import Outcome
+from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.numerics import limits
 
@@ -80,7 +81,7 @@ def from_counts(tally: Tally, error: float, anytime: bool) -> Estimate:
 
 
 def from_weights(tally: Tally, heaviest: float, error: float) -> Estimate:
-    """`heaviest` is a proven limit on a violation's weight. These limits are always anytime-valid."""
+    """`heaviest` is a proven limit on a violation's weight. The limits are anytime-valid."""
     trials, total, squares = max(tally.trials, 1), tally.weight, tally.squares
     low = min(limits.weighted_lower(total, squares, trials, error / 2), 1)
     high = limits.weighted_upper(total, squares, trials, max(heaviest, tally.heaviest), error / 2)
@@ -96,7 +97,7 @@ def from_weights(tally: Tally, heaviest: float, error: float) -> Estimate:
     if effective < _LEAST_EFFECTIVE or tally.heaviest > _HEAVIEST_SHARE * total:
         return dataclasses.replace(estimate, degenerate=True).noting(
             f"The importance weights are degenerate: {tally.violations:,} violations count as "
-            f"{effective:.0f}. The estimate may be far too low, so only the rigorous limits are given."
+            f"{effective:.0f}. The estimate may be far too low, so only rigorous limits are given."
         )
     # On the log scale, which allows for the skew of the weights.
     approximate = min(mean * math.exp(-special.ndtri(error / 4) * spread / mean), 1)
@@ -125,4 +126,21 @@ def combined(direct: Estimate, tilted: Estimate) -> Estimate:
         undecided=undecided,
         vacuous=direct.vacuous and tilted.vacuous,
         notes=direct.notes + tilted.notes,
+    )
+
+
+def widened(estimate: Estimate, resolution: Resolution) -> Estimate:
+    """The upper ends raised by whatever rounding may have hidden."""
+
+    def raised(ends: tuple[float, float]) -> tuple[float, float]:
+        return ends[0], min(ends[1] * resolution.factor + resolution.extra, 1)
+
+    wider = dataclasses.replace(
+        estimate, limits=raised(estimate.limits), interval=raised(estimate.interval)
+    )
+    if wider.interval[1] <= 1.01 * estimate.interval[1]:
+        return wider
+    return wider.noting(
+        "Float64 cannot tell some of this world's violations from ties, so the probability may be "
+        f"as high as {wider.interval[1]:.3g}. Centre the losses, or raise n if they pile up at 0."
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -11,8 +12,10 @@ from jax import Array
 
 from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.claim import Bound, Claim
+from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import Plan, Screen
 from chernoff_lab.coverage.probe import probe
+from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.problem import TIE, Problem, margin
@@ -73,10 +76,11 @@ class Judge:
         # A formula that divides by n − 1 has no misuse to study.
         binding = [a for a in claim.assumes if check_assumptions or a.binding]
         assume.check(str(bound), binding, world, n, delta)
-        _check_resolution(world, n)
+        self.resolution = Resolution.of(world, n, delta)
 
         names = (self.reading.facts | _ALWAYS) - {*OBSERVED, "n"}
-        facts = {name: world.truth(name) for name in names} | {"n": np.float64(n)}
+        facts = {name: world.truth(name) for name in names}
+        facts["n"] = np.float64(n)
         constants = {name: value(world.models, n) for name, value in claim.constants.items()}
         facts["features"] = facts["features"] | constants
         tolerance = np.float64(SINGLE_TIE * self.reading.single_precision)
@@ -96,11 +100,7 @@ class Judge:
         """The trials decided at a time."""
 
     def _adopt(self, plan: Plan) -> None:
-        if not plan.convex:
-            raise ValueError(
-                f"The psi of {self.bound} is not convex in the tilt, so it has no Legendre "
-                "transform. For the lesser of two bounds, take jnp.minimum in a @cl.bound."
-            )
+        refuse(plan.fault, f"The psi of {self.bound}")
         if not plan.applies:
             self._shortcut = None
             return
@@ -110,7 +110,7 @@ class Judge:
 
     @property
     def search(self) -> str:
-        """Whether the worst posterior is found exactly, searched for, or replaced by a fixed rule."""
+        """Whether the worst posterior is found exactly, searched for, or not sought."""
         if self.rule is not WORST_CASE:
             return "fixed"
         exact = np.count_nonzero(self.world.prior) == 1 or self.rule.proposal(self._shortcut)
@@ -123,7 +123,7 @@ class Judge:
         return self.rule is POINT_MASS or (self.rule is WORST_CASE and bool(linear))
 
     def _program(self, stage: Any, function: Any, *example: Any) -> Any:
-        shortcut = self._shortcut and self._shortcut.plan.__qualname__
+        shortcut = self._shortcut and self._shortcut.key
         return program((stage, self.reading, shortcut), function, *example)
 
     def _claim(self, setting: _Setting) -> Claim:
@@ -162,12 +162,13 @@ class Judge:
             _outcome(left + 0 * rho.shares.sum(), right), left, right, rho.kl, rho.shares
         )
 
-    def _decide_points(self, setting: _Setting, notes: Any, data: Data) -> Array:
+    def _decide_points(self, rough: bool, setting: _Setting, notes: Any, data: Data) -> Array:
         problem = self._problem(setting, notes, data)
 
         def outcome(index: Array) -> Array:
             rho = Posterior.point_mass(index, problem.models.log_prior)
-            return _outcome(*problem.sides(rho, problem.models.focused(index[None])))
+            models = problem.models.focused(index[None]) if rough else problem.models
+            return _outcome(*problem.sides(rho, models))
 
         return jnp.maximum(every_point(outcome, problem.models)[0], Outcome.COVERED).astype(int)
 
@@ -188,11 +189,13 @@ class Judge:
         stage = ("decide", self.rule.optimise, self.rule.observe is None)
         return self._in_blocks(stage, self._decide_one, data)
 
-    def decide_points(self, data: Data) -> np.ndarray:
-        """The outcome of a point mass on each model, if it depends on no other model's CGF."""
+    def decide_points(self, data: Data, rough: bool = False) -> np.ndarray:
+        """The outcome of a point mass on each model. If `rough`, other CGFs are not computed."""
         if self.world.count == 1:
             return self.decide(data).outcome[:, None]
-        return self._in_blocks("points", self._decide_points, data)
+        return self._in_blocks(
+            ("points", rough), functools.partial(self._decide_points, rough), data
+        )
 
     def outcomes(self, data: Data) -> np.ndarray:
         """The outcome of each trial, with the screen's help."""
@@ -210,15 +213,3 @@ def _outcome(left: Array, right: Array) -> Array:
         [Outcome.UNDECIDED, Outcome.VIOLATED, Outcome.VACUOUS],
         Outcome.COVERED,
     )
-
-
-def _check_resolution(world: World, n: int) -> None:
-    """Refuses a world in which every violation would pass for a tie."""
-    error = np.sqrt(world.truth("variance") / n)[world.prior > 0]
-    risk = np.abs(world.truth("risk"))[world.prior > 0]
-    if error.any() and np.all(error <= 300 * TIE * risk):
-        index = error.argmax()
-        raise ValueError(
-            f"An empirical risk near {risk[index]:.3g} that varies by only {error[index]:.3g} is "
-            "beyond what float64 resolves. Subtract a constant from the losses, or lower n."
-        )

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from chernoff_lab.coverage import estimate as estimates
 from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Budget, Progress, Run
@@ -165,11 +166,13 @@ class Measurement:
     def _tilted_estimate(self, judge: Judge) -> Estimate:
         run, aim = self._tilted[judge]
         share = _TILTED_SHARE if self.options.method == "auto" else 1
-        return estimates.from_weights(
-            self._tally(judge, run), aim.heaviest[judge], share * self.error
-        )
+        tally, heaviest = self._tally(judge, run), aim.heaviest[judge]
+        return estimates.from_weights(tally, heaviest, share * self.error)
 
     def _estimate(self, judge: Judge) -> Estimate:
+        return estimates.widened(self._raw_estimate(judge), judge.resolution)
+
+    def _raw_estimate(self, judge: Judge) -> Estimate:
         method, budget = self.options.method, self.options.budget
         if judge in self._exact:
             return self._exact[judge]
@@ -177,32 +180,28 @@ class Measurement:
             return self._tilted_estimate(judge)
         tally, share = self._tally(judge), 1 - _TILTED_SHARE * (method == "auto")
         anytime = budget.sequential or tally.trials < budget.trials
-        direct = estimates.from_counts(tally, share * self.error, anytime).noting(
-            *self._notes[judge]
-        )
-        return (
-            estimates.combined(direct, self._tilted_estimate(judge))
-            if judge in self._tilted
-            else direct
-        )
+        direct = estimates.from_counts(tally, share * self.error, anytime)
+        if judge in self._tilted:
+            return estimates.combined(direct, self._tilted_estimate(judge))
+        return direct.noting(*self._notes[judge])
 
     def _report(self, judge: Judge) -> Report:
-        def report(estimate: Estimate, run: Run | None, tilted: Report | None = None) -> Report:
+        def report(estimate: Estimate, run: Run | None, **own: Any) -> Report:
             tally = Tally() if estimate.method == "exact" else self._tally(judge, run)
+            slacks, counter = self._tally(judge).slacks, run.counter if run else None
+            own |= {"seed": self.options.seed, "confidence": self.options.confidence}
             return Report.of(
-                *(judge, estimate, tally, self._tally(judge).slacks, run and run.counter),
-                seed=self.options.seed,
-                confidence=self.options.confidence,
-                interrupted=not self.finished,
-                tilted=tilted,
-                proposal=aim.proposal if aim and not tilted else None,
+                judge, estimate, tally, slacks, counter, interrupted=not self.finished, **own
             )
 
-        run, aim = self._tilted.get(judge, (None, None))
-        tilted = report(self._tilted_estimate(judge), run) if run else None
-        if tilted and self.options.method == "tilted":
-            return tilted
-        return report(self._estimate(judge), self._direct.get(judge), tilted)
+        tilted = None
+        if judge in self._tilted:
+            run, aim = self._tilted[judge]
+            estimate = estimates.widened(self._tilted_estimate(judge), judge.resolution)
+            tilted = report(estimate, run, tilted=None, proposal=aim.proposal)
+            if self.options.method == "tilted":
+                return tilted
+        return report(self._estimate(judge), self._direct.get(judge), tilted=tilted, proposal=None)
 
     def reports(self) -> list[Report]:
         return [self._report(judge) for judge in self.judges]

@@ -4,7 +4,7 @@ import hashlib
 import re
 import traceback
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -113,7 +113,23 @@ def _has_single_precision(text: str) -> bool:
     return any(head % 1 == 0 and head % 2**10 != 0 for head in heads)
 
 
+_catalogue_readings: dict[Hashable, Reading] = {}
+
+
 def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:
+    """A user's code is traced every time. The lab's own has no globals that could have changed."""
+    values = bound.arguments.values()
+    if not (bound.built_in and rule.trusted and all(isinstance(x, int | float) for x in values)):
+        return _trace(bound, rule, count, features, n)
+    key = (bound.recipe, *bound.arguments.items(), rule, count, *features, n)
+    if len(_catalogue_readings) > 4096:
+        _catalogue_readings.clear()
+    if (reading := _catalogue_readings.get(key)) is None:
+        reading = _catalogue_readings[key] = _trace(bound, rule, count, features, n)
+    return reading
+
+
+def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:
     facts, looks = set[str](), set[str]()
 
     def trace(delta: Array, size: Array, values: Array, scheduled: dict[str, Array]) -> Any:
@@ -134,7 +150,9 @@ def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int)
             return _StandInLaw(stand_in(name)) if name.endswith("_law") else stand_in(name)
 
         claim, models = bound.claim(scheduled), Models(read, count)
-        rho: Any = _WatchedPosterior(Posterior(*map(stand_in, "abc"), stand_in("kl")[0]))
+        rho: Any = _WatchedPosterior(
+            Posterior(stand_in("a"), stand_in("b"), stand_in("c"), stand_in("kl")[0])
+        )
         with _explained(str(bound)):
             sides = claim.sides(rho, models, size, delta)
         looks.update(rho.seen)

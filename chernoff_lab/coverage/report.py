@@ -43,6 +43,8 @@ def _advice(estimate: Estimate, tally: Tally, delta: float) -> str | None:
         )
     low, high = estimate.limits
     distance = abs(estimate.probability - delta)
+    if estimate.method == "exact":
+        return None
     if tally.trials == 0 or estimate.degenerate or distance < 1e-3 * delta:
         return "More trials may settle it."
     if estimate.probability > delta:
@@ -105,7 +107,7 @@ class Report:
         counter: Counter | None,
         **rest: Any,
     ) -> "Report":
-        advice = _advice(estimate, tally, judge.delta)
+        advice, device = _advice(estimate, tally, judge.delta), jax.devices()[0].device_kind
         counts = (
             "trials",
             "violations",
@@ -116,7 +118,10 @@ class Report:
         )
         measured = ("probability", "interval", "limits", "standard_error", "method", "degenerate")
         return cls(
-            *(str(judge.bound), str(judge.world), judge.n, judge.delta),
+            bound=str(judge.bound),
+            world=str(judge.world),
+            n=judge.n,
+            delta=judge.delta,
             verdict=estimate.verdict(judge.delta),
             search=judge.search,
             posterior=judge.rule.name,
@@ -124,7 +129,7 @@ class Report:
             slack_trials=len(slacks),
             notes=estimate.notes + ((advice,) if advice else ()),
             source=judge.bound.source,
-            versions=f"chernoff_lab {__version__}, jax {jax.__version__}, {jax.devices()[0].device_kind}",
+            versions=f"chernoff_lab {__version__}, jax {jax.__version__}, {device}",
             _replay=functools.partial(counter.replay, judge) if counter else None,
             **{name: getattr(tally, name) for name in counts},
             **{name: getattr(estimate, name) for name in measured},
@@ -194,7 +199,9 @@ class Report:
     def _lines(self) -> list[tuple[str, str]]:
         lines = [("world", f"{self.world}, n = {self.n:,}")]
         if self.method == "exact":
-            lines.append(("fails", f"with probability {self.probability:.10g}, exactly"))
+            low, high = self.limits
+            exact = f"{low:.10g}, exactly" if low == high else f"between {low:.7g} and {high:.7g}"
+            lines.append(("fails", f"with probability {exact}"))
         else:
             low, high = self.interval
             interval = f"{100 * self.confidence:.10g}% interval [{low:.3g}, {high:.3g}]"

@@ -21,7 +21,7 @@ class Tally:
     first_undecided: int | None = None
     slacks: tuple[float, ...] = ()
     weight: float = 0.0
-    """The sum of the violations' importance weights; then that of their squares, and the largest."""
+    """The sum of the violations' importance weights; of their squares; and the largest."""
     squares: float = 0.0
     heaviest: float = 0.0
 

@@ -98,7 +98,7 @@ def verify(
         posterior: overrides the bound's own scope. "worst-case", "point-mass", "minimiser", "erm",
             "prior", `cl.posteriors.gibbs(temperature)`, or a function of the observed statistics.
         method: "direct" counts, "tilted" uses importance sampling, and "exact" sums or integrates.
-            "auto" is exact if that is cheap; otherwise it counts, and tilts if it sees few failures.
+            "auto" is exact if that is cheap; else it counts, and tilts if it sees few failures.
         confidence: of the interval, and so of the verdict.
         seconds: run until the verdict is settled, or this time is up.
         precision: run until the relative standard error is this small.

@@ -15,7 +15,7 @@ _TASK_SECONDS = 0.15
 
 
 def thread_count() -> int:
-    """Each core runs its own blocks. An accelerator needs two threads, to be fed while one waits."""
+    """Each core runs its own blocks. An accelerator is fed by one thread while another waits."""
     if jax.default_backend() != "cpu":
         return 2
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -13,12 +13,13 @@ from chernoff_lab.laws.law import Law, atoms_first, spread_over, together
 from chernoff_lab.laws.sums import sum_of_draws
 from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.elementary import deviance, exp_excess, log
+from chernoff_lab.numerics.legendre import optimal_tilt
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, float64, is_traced, portable, real
 from chernoff_lab.numerics.scalar import count_below
 
 MOST_CELLS = 2**29
-_CHUNK = 2**17  # terms summed at a time, so that they stay in cache
+_CHUNK = 2**18  # terms summed at a time, so that they stay in cache
 _FEW_ATOMS = 32
 DRAWS_PER_ATOM = 10
 """Drawing how often an atom occurs costs about as much as this many single losses."""
@@ -67,7 +68,7 @@ def pick(array: Array, index: Array) -> Array:
 
 
 class Atomic(Law):
-    """What `Discrete` and `Empirical` share. `masses` is None where all atoms are equally likely."""
+    """What `Discrete` and `Empirical` share. `masses` is None where atoms are equally likely."""
 
     atoms: Numbers
     masses: Numbers
@@ -254,6 +255,14 @@ class Empirical(Atomic):
 
     def draw(self, noise: Noise) -> Array:
         return pick(self.atoms, noise.index(len(self.atoms))).astype(float)
+
+    def rough_tilt(self, level: Array) -> Numbers:
+        """From a few of the rows, which saves passes over all of them."""
+        if len(self.atoms) < 2**14:
+            return 0.0
+        few = Empirical(jax.lax.stop_gradient(self.atoms[::24]))
+        gap, tilt = optimal_tilt(few.cgf, jax.lax.stop_gradient(level))
+        return jnp.where((gap > 0) & (tilt * gap < 100), tilt, 0)
 
     def with_scores(self) -> Law:
         return Empirical(np.sort(self.atoms, 0))

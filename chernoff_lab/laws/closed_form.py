@@ -124,11 +124,22 @@ def _gamma_log_tails(shape: Numbers, x: Numbers) -> tuple[np.ndarray, np.ndarray
     x = np.maximum(x, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         below = np.log(special.gammainc(shape, x))
-        if np.any(deep := (below < -600) & (x > 0)):  # Kummer's series does not underflow
+        if np.any(
+            deep := (below < -600) & (x > 0) & (shape <= 1e5)
+        ):  # Kummer's series does not underflow
             series = special.hyp1f1(1, shape + 1, np.where(deep, x, 0))
             leading = special.xlogy(shape, x) - x - special.gammaln(shape + 1)
             below = np.where(deep, leading + np.log(series), below)
-        return below, np.log(special.gammaincc(shape, x))
+        above = np.log(special.gammaincc(shape, x))
+        # SciPy's series stops too soon at huge shapes, where Barndorff-Nielsen's r* (1986) is exact
+        # to about 1e-8.
+        d = np.where(x == shape, 1e-300, x / shape - 1)
+        series = d * (-2 / 3 + d * (1 / 2 + d * (-2 / 5 + d / 3)))
+        excess = np.where(np.abs(d) < 1e-3, series, 2 * (d - np.log1p(d)) / d**2 - 1)
+        r = d * np.sqrt(shape * (1 + excess))
+        r -= np.where(x > 0, np.log1p(excess) / (2 * r), 0)
+    huge = shape > 1e5
+    return np.where(huge, special.log_ndtr(r), below), np.where(huge, special.log_ndtr(-r), above)
 
 
 class Gamma(Law):

@@ -53,9 +53,9 @@ class Interpolated(Law):
         return self.continuous
 
     def model(self, index: Numbers) -> Law:
-        own = (array[..., index] for array in (self.mean, self.ends, self.powers))
         exact = None if self.exact is None else self.exact.model(index)
-        return Interpolated(exact, *own, self.cells, self.continuous)
+        mean, ends, powers = (array[..., index] for array in (self.mean, self.ends, self.powers))
+        return Interpolated(exact, mean, ends, powers, self.cells, self.continuous)
 
     def cgf(self, tilt: Numbers) -> Numbers:
         value = _lookup(self.powers, self.cells, tilt * self.gap_range[1])

@@ -98,7 +98,7 @@ class Law(eqx.Module):
         """The loss's quantile at probability Φ(z). Copulas and `expect` need it."""
         raise ValueError(
             f"{type(self).__name__} must define at_score(self, z), its quantile at a normal score, "
-            "for a correlated world or expect(f). To be sampled, it needs that or draw(self, noise)."
+            "for a correlated world or expect(f). Sampling needs that or draw(self, noise)."
         )
 
     def draw(self, noise: Noise) -> Array:
@@ -176,12 +176,17 @@ class Law(eqx.Module):
         """Λ*⁻¹(level). It saturates at mean − least loss."""
         return _inverse_rate(self, legendre.checked_level(level))
 
+    def rough_tilt(self, level: Array) -> Numbers:
+        """A cheap guess at the tilt that attains the inverse rate, or 0 for none."""
+        return 0.0
+
     def expect(self, function: Callable[[Array], Array]) -> Array:
         """E function(loss), inside traced code, for a law that has been through `with_scores`."""
         return normal_expectation(lambda z: function(self.at_score(z)), self.batch_shape)
 
     def sample(self, seed: int | Array, shape: int | tuple[int, ...] = ()) -> Numbers:
         """Independent losses of shape `shape + batch_shape`, from a seed or a JAX key."""
+        key: Numbers
         if isinstance(seed, int | np.integer):
             key = key_from(checks.whole("seed", seed, 0, 2**64))
         else:
@@ -269,7 +274,7 @@ def _rate(law: Law, gap: Array) -> Array:
 
 @portable
 def _inverse_rate(law: Law, level: Array) -> Array:
-    return legendre.inverse_transform(law.cgf, level)
+    return legendre.inverse_transform(law.cgf, level, law.rough_tilt(level))
 
 
 @portable

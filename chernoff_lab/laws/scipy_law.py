@@ -78,14 +78,9 @@ def _continuous(frozen: Any) -> Law:
     values = quantiles_at(z, frozen.ppf, frozen.isf)
     # SciPy's quantiles give out at different depths; keep the middle run of good ones.
     middle = len(z) // 2
-    with np.errstate(invalid="ignore"):
-        good = (np.isfinite(np.diff(values, axis=0)) & (np.diff(values, axis=0) >= 0)).reshape(
-            len(z) - 1, -1
-        )
-    runs = [
-        np.append(side, False).argmin()
-        for side in (good.all(1)[middle - 1 :: -1], good.all(1)[middle:])
-    ]
+    rises = np.diff(values, axis=0).reshape(len(z) - 1, -1)
+    good = np.all(np.isfinite(rises) & (rises >= 0), axis=1)
+    runs = [np.append(side, False).argmin() for side in (good[middle - 1 :: -1], good[middle:])]
     if min(runs) < 7 * 64:
         raise ValueError(
             f"SciPy's quantiles of {frozen.dist.name} fail before a tail probability of 1e-12, "

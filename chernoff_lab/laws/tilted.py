@@ -25,7 +25,7 @@ from chernoff_lab.numerics.precision import Numbers, portable
 from chernoff_lab.numerics.scalar import count_below
 
 _MOST_ENTRIES = 2**26
-_FINE, _COARSE = 1 / 64, 1 / 16
+_FINE, _REACH = 1 / 64, 8.0
 
 
 def _check_size(entries: int, law: Law) -> None:
@@ -113,8 +113,10 @@ def _at_scores(law: Law, z: Array) -> Array:
     return law.at_score(z[:, None] + jnp.zeros(law.batch_shape))
 
 
-def _score_map(edges: np.ndarray, log_density: np.ndarray, log_cells: np.ndarray) -> np.ndarray:
-    """The original score at evenly spaced scores of the tilted law, whose cell masses are given."""
+def _score_map(
+    edges: np.ndarray, log_density: np.ndarray, log_cells: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """The original score at the wanted scores of the tilted law, whose cell masses are given."""
     from scipy.interpolate import CubicHermiteSpline
 
     cells = np.exp(log_cells)
@@ -122,7 +124,7 @@ def _score_map(edges: np.ndarray, log_density: np.ndarray, log_cells: np.ndarray
     kept = np.minimum(below, above) > 1e-22
     score = (np.sign(above - below) * special.ndtri(np.minimum(below, above)))[kept]
     slope = np.exp(-(score**2) / 2 - log_density[1:-1][kept])
-    wanted = np.clip(np.arange(-8, 8.01, _COARSE), score[0], score[-1])
+    wanted = np.clip(wanted, score[0], score[-1])
     return CubicHermiteSpline(score, edges[1:-1][kept], slope)(wanted)
 
 
@@ -155,7 +157,8 @@ class ScoreMaps(Family):
             gaps = law.mean - _at_scores(scored, z)
         except ValueError as error:
             raise Unavailable(f"{law.name} gives no quantiles to tilt") from error
-        identity = np.arange(-8, 8.01, _COARSE)
+        # The coarser table keeps weights right to 1e-4, except for sharply U-shaped laws.
+        identity = np.linspace(-_REACH, _REACH, 1025 if tilts.size <= 2**14 else 257)
         table, cgfs = np.zeros((len(identity), *tilts.shape)) + identity[:, None, None], 0 * tilts
         for place in zip(*np.nonzero(tilts), strict=True):
             exponents = tilts[place] * gaps[:, place[1]] - z * z / 2
@@ -163,7 +166,7 @@ class ScoreMaps(Family):
             cells += np.log(_FINE / 2 / np.sqrt(2 * np.pi))
             cgfs[place] = np.logaddexp.reduce(cells)
             table[:, *place] = _score_map(
-                edges, exponents[: len(edges)] - cgfs[place], cells - cgfs[place]
+                edges, exponents[: len(edges)] - cgfs[place], cells - cgfs[place], identity
             )
         return cls(cgfs, scored, table)
 
@@ -171,7 +174,7 @@ class ScoreMaps(Family):
         def entry(index: Array) -> Array:
             return self.table.at[index, rung, model].get(mode="promise_in_bounds")
 
-        return cubic(entry, len(self.table), z / _COARSE)
+        return cubic(entry, len(self.table), z * ((len(self.table) - 1) / (2 * _REACH)))
 
     def at(self, rungs: Array) -> Any:
         return dataclasses.replace(self, rungs=rungs)
@@ -197,11 +200,11 @@ def tilted_family(law: Law, tilts: np.ndarray) -> Family:
         return _Mixed(cgfs, law, parts, law.weights[:, None] * np.exp(exponents - cgfs))
     if isinstance(law, Atomic):
         _check_size(2 * len(law.atoms) * tilts.size, law)
-        base = np.ones(1) if law.masses is None else law.masses[:, None]
+        own = np.ones(1) if law.masses is None else law.masses[:, None]
         exponents = np.where(
-            base > 0, -tilts * (np.asarray(law.atoms, float) - law.mean)[:, None], -np.inf
+            own > 0, -tilts * (np.asarray(law.atoms, float) - law.mean)[:, None], -np.inf
         )
-        masses = base * np.exp(exponents - exponents.max(0))
+        masses = own * np.exp(exponents - exponents.max(0))
         masses /= masses.sum(0)
         return _Atoms(law.cgf(tilts), law, masses, np.cumsum(masses, 0))
     return ScoreMaps.of(law, tilts)

@@ -100,7 +100,7 @@ def _step(state: _Search, target: Array, psi: tuple[Array, ...], inverse: bool) 
     )
 
 
-def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Array]:
+def _optimise(psi: Psi, target: Array, guess: Array, inverse: bool) -> tuple[Array, Array, Array]:
     """inf (target + ψ)/λ if `inverse`, else sup λ·target − ψ; the λ; and whether λ ran to ∞."""
     eps = float(jnp.finfo(target.dtype).eps)
     capped = jnp.minimum(target, eps**-2) if inverse else target
@@ -109,11 +109,11 @@ def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Arr
         steps, state = loop
         return steps + 1, _step(state, capped, derivatives(psi, jnp.exp(state.log_tilt)), inverse)
 
-    start = _Search(-np.inf, -np.inf, np.inf, 3, np.inf if inverse else -np.inf, _RUNNING)  # type: ignore[arg-type]
+    starts = (jnp.log(guess), -np.inf, np.inf, 3, np.inf if inverse else -np.inf, _RUNNING)
     _, end = jax.lax.while_loop(
         lambda loop: (loop[0] < _MOST_STEPS) & (loop[1].status == _RUNNING).any(),
         step,
-        (jnp.int32(0), jax.tree.map(partial(jnp.full_like, target), start)),
+        (jnp.int32(0), _Search(*(jnp.full_like(target, start) for start in starts))),
     )
     value, tilt, saturated = end.value, jnp.exp(end.log_tilt), end.status == _SATURATED
     if inverse:
@@ -127,20 +127,23 @@ def _optimise(psi: Psi, target: Array, inverse: bool) -> tuple[Array, Array, Arr
 
 
 class _Problem(NamedTuple):
-    """A traced ψ, with what it closed over made explicit so that gradients can reach it."""
+    """A traced ψ, with what it closed over made explicit so that gradients can reach it.
+
+    The first of the constants is a guess at the tilt, or 0 for none.
+    """
 
     program: Any
     inverse: bool
 
     def psi(self, constants: list[Array], tilt: Array) -> Array:
-        return jax.core.eval_jaxpr(self.program, constants, tilt)[0]
+        return jax.core.eval_jaxpr(self.program, constants[1:], tilt)[0]
 
     def objective(self, constants: list[Array], target: Array, tilt: Array) -> Array:
         value = self.psi(constants, tilt)
         return (target + value) / tilt if self.inverse else tilt * target - value
 
     def solve(self, constants: list[Array], target: Array) -> tuple[Array, Array, Array]:
-        return _optimise(partial(self.psi, constants), target, self.inverse)
+        return _optimise(partial(self.psi, constants), target, constants[0], self.inverse)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -151,7 +154,9 @@ def _value(problem: _Problem, constants: list[Array], target: Array) -> Array:
 @_value.defjvp
 def _envelope(problem: _Problem, primals: Any, tangents: Any) -> tuple[Array, Array]:
     value, tilt = _value_and_tilt(problem, *primals)
-    return value, jax.jvp(lambda *free: problem.objective(*free, tilt), primals, tangents)[1]
+    return value, jax.jvp(
+        lambda constants, target: problem.objective(constants, target, tilt), primals, tangents
+    )[1]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -175,7 +180,9 @@ def _implicit(problem: _Problem, primals: Any, tangents: Any) -> Any:
     return (value, tilt), (value_change, factor * slope_change)
 
 
-def _pose(psi: Psi, target: Numbers, inverse: bool) -> tuple[_Problem, list[Array], Array]:
+def _pose(
+    psi: Psi, target: Numbers, inverse: bool, guess: Numbers = 0.0
+) -> tuple[_Problem, list[Array], Array]:
     def trace(function: Psi, shape: tuple[int, ...], dtype: Any) -> tuple[Any, Any]:
         def floating(tilt: Array) -> Array:
             return jnp.asarray(function(tilt)) + jnp.zeros(shape, dtype)
@@ -187,7 +194,11 @@ def _pose(psi: Psi, target: Numbers, inverse: bool) -> tuple[_Problem, list[Arra
     if shape or output.dtype != jnp.result_type(float, target):
         traced, _ = trace(psi if output.shape else jnp.vectorize(psi), shape, output.dtype)
     target = jnp.broadcast_to(target, shape).astype(output.dtype)
-    return _Problem(traced.jaxpr, inverse), list(traced.consts), target
+    return (
+        _Problem(traced.jaxpr, inverse),
+        [jnp.where(target > 0, guess, 0), *traced.consts],
+        target,
+    )
 
 
 def transform(psi: Psi, gap: Numbers) -> Array:
@@ -195,9 +206,9 @@ def transform(psi: Psi, gap: Numbers) -> Array:
     return _value(*_pose(psi, gap, inverse=False))
 
 
-def inverse_transform(psi: Psi, level: Numbers) -> Array:
-    """`inverse_rate`, for use inside traced code."""
-    return _value(*_pose(psi, level, inverse=True))
+def inverse_transform(psi: Psi, level: Numbers, guess: Numbers = 0.0) -> Array:
+    """`inverse_rate`, for use inside traced code. A good `guess` at the tilt saves steps."""
+    return _value(*_pose(psi, level, True, guess))
 
 
 def optimal_tilt(psi: Psi, level: Numbers) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
     leaves, structure = jax.tree.flatten(example)
     key = (key, structure, *((np.shape(leaf), str(leaf.dtype)) for leaf in leaves))
     with _lock:
-        slot = _slots[key] = _slots.pop(key, None) or _Slot()
+        slot = _slots[key] = _slots.pop(key, _Slot())
         if len(_slots) > _MOST_PROGRAMS:
             _slots.popitem(last=False)
     with slot.lock, float64():
@@ -50,7 +50,7 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
 
 
 def evaluate(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls a closure in float64 and returns NumPy. It is traced afresh, but compiled only if new."""
+    """Calls a closure in float64, for NumPy. It is traced afresh, but compiled only if new."""
     with float64():
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         inputs = jax.device_put((traced.consts, jax.tree.leaves(arguments)))

@@ -110,7 +110,7 @@ def _binomial_by_inversion(noise: Noise, n: Array, p: Array, wanted: Array) -> A
         return k, mass, below, count, beyond.any()
 
     mass = jnp.exp(n * jnp.log1p(-p))
-    state = (jnp.zeros((), float), mass, mass, jnp.zeros_like(u), wanted.any())
+    state: tuple[Array, ...] = (jnp.zeros((), float), mass, mass, jnp.zeros_like(u), wanted.any())
     # 64 is past the 1e-30 quantile, and stops a walk that rounding keeps from ending.
     return jax.lax.while_loop(lambda state: state[4] & (state[0] < 64), advance, state)[3]
 

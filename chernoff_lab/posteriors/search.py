@@ -8,6 +8,7 @@ shape gets mirror ascent from the same starts.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 _POINTS = 5
-_STEPS, _MIRROR_STEPS = 7, 48
+_LANES = 4
+"""Walkers advanced together. All of them take a few steps, and then the most promising go on."""
+_STEPS = {False: (2, 6), True: (12, 40)}  # first and later steps, by whether the claim is freeform
 _PAIR_LOGITS = np.array([-14.0, -11, -8, -6, -4, -2, 0, 2, 5])
 
 
@@ -32,12 +35,16 @@ def _ranked(values: Array) -> Array:
     return jnp.where(jnp.isnan(values), 1e-300, jnp.maximum(values, -1e300))
 
 
-def _in_nats(objective: Objective, rho: Posterior, models: Models) -> tuple[Array, Array]:
-    """The objective, and the same divided by the price of KL, which makes scales comparable."""
-    value, slope = jax.jvp(
+def _in_nats(value: Array, slope: Array) -> Array:
+    """An objective divided by the price of KL, which makes unlike scales comparable."""
+    return value / jnp.where((slope < 0) & jnp.isfinite(slope), -slope, 1)
+
+
+def _priced(objective: Objective, rho: Posterior, models: Models) -> tuple[Array, Array]:
+    """The objective, and its slope in the KL."""
+    return jax.jvp(
         lambda kl: objective(dataclasses.replace(rho, kl=kl), models), (rho.kl,), (jnp.ones(()),)
     )
-    return value, value / jnp.where((slope < 0) & jnp.isfinite(slope), -slope, 1)
 
 
 def every_point(evaluate: Callable[[Array], Array], models: Models) -> Array:
@@ -52,7 +59,7 @@ def every_point(evaluate: Callable[[Array], Array], models: Models) -> Array:
 
 
 def _unlike_points(nats: Array, gain: Array) -> Array:
-    """The best models, passing over any whose gain is close in sign and size to one already taken."""
+    """The best models, passing over any whose gain is close in sign and size to an earlier one's."""
     order = jnp.arcsinh(nats)
 
     def take(order: Array, _: None) -> tuple[Array, Array]:
@@ -61,7 +68,7 @@ def _unlike_points(nats: Array, gain: Array) -> Array:
         order -= 1e4 * ((ratio > 0.7) & (ratio < 1 / 0.7) | (gain == gain[index]))
         return order.at[index].add(-1e6), index
 
-    return jax.lax.scan(take, order, length=min(_POINTS, len(nats)))[1]
+    return jax.lax.scan(take, order, length=_POINTS)[1]
 
 
 def _best_pair(objective: Objective, models: Models, points: Array, partners: Array) -> Array:
@@ -73,7 +80,7 @@ def _best_pair(objective: Objective, models: Models, points: Array, partners: Ar
 
     def nats(*choice: Array) -> Array:
         rho = pair(*choice)
-        return _in_nats(objective, rho, models.focused(jnp.stack(choice[:2])))[1]
+        return _in_nats(*_priced(objective, rho, models.focused(jnp.stack(choice[:2]))))
 
     choices = [axis.ravel() for axis in jnp.meshgrid(points, partners, _PAIR_LOGITS)]
     distinct = choices[0] != choices[1]
@@ -84,8 +91,11 @@ def _best_pair(objective: Objective, models: Models, points: Array, partners: Ar
 class _Walker(NamedTuple):
     shares: Array
     value: Array
+    slope: Array
     heading: Array
     stride: Array
+    saturated: Array
+    """A saturated bound says little about where to go, so its first heading is taken at KL 0."""
 
 
 def _fixed_point_step(objective: Objective, models: Models, walker: _Walker) -> _Walker:
@@ -97,13 +107,15 @@ def _fixed_point_step(objective: Objective, models: Models, walker: _Walker) -> 
     def at(shares: Array, kl: Array) -> Array:
         return objective(dataclasses.replace(rho, shares=shares, kl=kl), models)
 
-    value, (gradient, slope) = jax.value_and_grad(at, (0, 1))(shares, rho.kl)
-    gradient = jnp.where(jnp.isnan(gradient) | (log_prior == -jnp.inf), -jnp.inf, gradient)
+    kl = jnp.where(walker.saturated, 0, rho.kl)
+    value, (gradient, slope) = jax.value_and_grad(at, (0, 1))(shares, kl)
+    gradient = jnp.where(jnp.isnan(gradient) | (log_prior == -jnp.inf), -1e100, gradient)
     # With no price on the KL, the map goes to the best model; the stride then does the work.
-    logits = log_prior + (gradient - gradient.max()) / jnp.where(slope < 0, -slope, 1e-200)
-    heading = jax.nn.softmax(logits)
-    heading = jnp.where(jnp.isnan(heading).any(), shares, heading)
-    moved = _Walker(shares, _ranked(value), heading, jnp.minimum(2 * walker.stride, 1))
+    gradient = jnp.clip(gradient, -1e100, 1e100)
+    logits = log_prior + (gradient - gradient.max()) / jnp.where(slope < -1e-200, -slope, 1e-200)
+    value = jnp.where(walker.saturated, -2e300, _ranked(value))
+    stride = jnp.minimum(2 * walker.stride, 1)
+    moved = _Walker(shares, value, slope, jax.nn.softmax(logits), stride, jnp.array(False))
     return _keep_better(moved, walker._replace(stride=walker.stride / 4))
 
 
@@ -117,10 +129,9 @@ def _mirror_step(objective: Objective, models: Models, walker: _Walker) -> _Walk
 
     (value, shares), gradient = jax.value_and_grad(at, has_aux=True)(logits)
     gradient = jnp.nan_to_num(gradient / shares, posinf=0, neginf=0)
-    heading = jnp.nan_to_num(
-        gradient * jax.lax.rsqrt(jnp.sum(shares * gradient**2)), posinf=0, neginf=0
-    )
-    moved = _Walker(shares, _ranked(value), heading, 1.5 * walker.stride)
+    heading = gradient * jax.lax.rsqrt(jnp.sum(shares * gradient**2) + 1e-300)
+    scale = jnp.sum(shares * jnp.abs(models.risk - models.empirical_risk))
+    moved = _Walker(shares, _ranked(value), -scale, heading, 1.5 * walker.stride, walker.saturated)
     return _keep_better(moved, walker._replace(stride=walker.stride / 3))
 
 
@@ -128,41 +139,60 @@ def _keep_better(new: _Walker, old: _Walker) -> _Walker:
     return jax.tree.map(lambda a, b: jnp.where(new.value > old.value, a, b), new, old)
 
 
-def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
-    """The logits of the best posterior found. `gain` is what makes a model attractive, roughly."""
-    log_prior, count = models.log_prior, models.count
-    live = log_prior > -jnp.inf
+def _starts(objective: Objective, models: Models, gain: Array) -> tuple[Array, Array]:
+    """Posteriors to walk from, the best point mass first, and whether each is saturated."""
+    log_prior, live = models.log_prior, models.log_prior > -jnp.inf
 
     def at_point(index: Array) -> Array:
         rho = Posterior.point_mass(index, log_prior)
-        return jnp.stack(_in_nats(objective, rho, models.focused(index[None])))
+        value, slope = _priced(objective, rho, models.focused(index[None]))
+        return jnp.stack([value, _in_nats(value, slope), slope])
 
-    values, nats = every_point(at_point, models)
+    values, nats, slopes = every_point(at_point, models)
     points = _unlike_points(nats, gain)
     calmest = jnp.argmin(jnp.where(live, jnp.abs(gain), jnp.inf))
     partners = jnp.stack([jnp.argmax(log_prior), calmest, points[0]])
     unit = gain / jnp.max(jnp.abs(gain), where=live, initial=1e-300)
-    starts = [
-        *(one_hot(index, count) for index in [jnp.argmax(values), *points]),
+    logits = [
+        one_hot(jnp.argmax(values), models.count),
         _best_pair(objective, models, points[:3], partners),
+        *(one_hot(index, models.count) for index in points),
         *(jnp.where(side, nats, -2e300) for side in (gain > 0, gain <= 0)),
-        *(log_prior + temperature * unit for temperature in (-4, 4, 16)),
+        *(log_prior + temperature * unit for temperature in (-3, 2, 12)),
     ]
-    shares = jax.nn.softmax(jnp.where(live, jnp.stack(starts), -jnp.inf))
+    flat = (slopes[points] <= 0) & (slopes[points] > -1e-9 * jnp.abs(gain[points]))
+    saturated = jnp.zeros(len(logits), bool).at[2 : 2 + _POINTS].set(flat)
+    return jax.nn.softmax(jnp.where(live, jnp.stack(logits), -jnp.inf)), saturated
 
-    step, steps = _fixed_point_step, _STEPS
+
+def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
+    """The logits of the best posterior found. `gain` is what makes a model attractive, roughly."""
+    shares, saturated = _starts(objective, models, gain)
+    step, heading = _fixed_point_step, shares
     if freeform:
         # Multiplicative steps never leave a zero, so most starts get a little of everything.
-        step, steps = _mirror_step, _MIRROR_STEPS
-        spread = (jnp.exp(log_prior) + live / live.sum()) / 2
-        exact = jnp.stack([shares[0], shares[len(points) + 1]])
-        shares = jnp.concatenate([exact, 0.99 * shares[1:] + 0.01 * spread])
+        live = models.log_prior > -jnp.inf
+        spread = (jnp.exp(models.log_prior) + live / live.sum()) / 2
+        shares = shares.at[2:].set(0.99 * shares[2:] + 0.01 * spread)
+        step, heading = _mirror_step, 0 * shares
+    ones = jnp.ones(len(shares))
+    advance = jax.vmap(functools.partial(step, objective, models))
+    heats = len(shares) // _LANES
 
-    def walk(shares: Array) -> _Walker:
-        start = _Walker(
-            shares, jnp.array(-jnp.inf), 0 * shares if freeform else shares, jnp.ones(())
+    def heat(index: Array, pool: _Walker) -> _Walker:
+        # A walker stuck at a tie looks close to a violation, and is not.
+        stuck = jnp.abs(pool.value) < 1e-11 * (jnp.abs(gain) + jnp.abs(models.risk)).max()
+        promise = jnp.where(stuck, -jnp.inf, _in_nats(pool.value, pool.slope))
+        finalists = jax.lax.top_k(promise.at[jnp.argmax(pool.value)].set(jnp.inf), _LANES)[1]
+        lanes = jnp.where(index < heats, index * _LANES + jnp.arange(_LANES), finalists)
+        walkers = jax.lax.fori_loop(
+            0,
+            jnp.where(index < heats, *_STEPS[freeform]),
+            lambda _, walkers: advance(walkers),
+            jax.tree.map(lambda field: field[lanes], pool),
         )
-        return jax.lax.fori_loop(0, steps, lambda _, walker: step(objective, models, walker), start)
+        return jax.tree.map(lambda field, new: field.at[lanes].set(new), pool, walkers)
 
-    walkers = jax.vmap(walk)(shares)
-    return log(walkers.shares[jnp.argmax(walkers.value)])
+    pool = _Walker(shares, -jnp.inf * ones, ones, heading, ones, saturated)
+    pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
+    return log(pool.shares[jnp.argmax(pool.value)])

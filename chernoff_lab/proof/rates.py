@@ -34,7 +34,7 @@ def _both_sides(law: Law, log_prior: Array, gaps: Array) -> Array:
             joint = transform(lambda tilt: rho.mean(law.cgf(tilt)), rho.mean(gaps))
             return jnp.stack([joint, rho.mean(rates)])
 
-        return jax.vmap(under)(_SHARPNESS)
+        return jax.vmap(under)(jnp.asarray(_SHARPNESS))
 
     return jax.lax.map(on_dataset, gaps, batch_size=1 if len(log_prior) > 512 else None)
 

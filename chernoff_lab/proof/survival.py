@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -24,7 +25,7 @@ _ERROR = 1e-8
 
 
 class Model(NamedTuple):
-    index: int
+    number: int
     law: Law
     weight: float
     """The share of the prior that this model stands for."""
@@ -84,7 +85,7 @@ def _simulated(world: World, n: int, ladder: Ladder, effort: Effort) -> tuple[np
     try:
         family = tilted_family(world.law.model(np.zeros(count, int)), tilts[None])
         source = Source(_FirstRung(family), np.arange(count), family.sums_directly(n), proposal=())
-        support = tuple(np.repeat(end, count) for end in world.truth("support"))
+        support = jax.tree.map(lambda end: np.repeat(end, count), world.truth("support"))
         sampler, cgfs, method = (
             Sampler([source], support, n, Depth.SUMS, seed, width=8),
             family.cgfs[0],
@@ -108,7 +109,7 @@ def _simulated(world: World, n: int, ladder: Ladder, effort: Effort) -> tuple[np
 
 
 def survival(law: Law, n: int, c: np.ndarray, effort: Effort) -> Survival:
-    """At the gaps whose Chernoff bounds are e^−c, or just short of the greatest gap if beyond it."""
+    """At the gaps whose Chernoff bounds are e^−c, or else just short of the greatest gap."""
     world = Independent(law)
     scores = np.pad(
         np.sqrt(2 * c), (0, -len(c) % MOST_LEVELS), "edge"

@@ -42,7 +42,7 @@ def _size(n: int, least: int = 1) -> int:
 def _rows(model: Model, n: int, found: Survival) -> pd.DataFrame:
     probability, lower, upper = np.exp(found.logs)
     columns = {
-        "model": model.index,
+        "model": model.number,
         "n": n,
         "gap": found.gaps,
         "c": found.c,
@@ -88,7 +88,7 @@ def theorem_6(
 
 def _levels(n: int, m: float) -> np.ndarray:
     """Evenly spaced in ln c, up to where e^(−c(1 − m/n)) leaves nothing to integrate."""
-    return np.geomspace(1e-6, 25 * min(n / (n - m), n), MOST_LEVELS)
+    return np.geomspace(1e-6, 25 * n / (n - m), MOST_LEVELS)
 
 
 def lemma_7(
@@ -115,7 +115,7 @@ def lemma_7(
 
 
 def moment_of(law: Law, n: int, m: float, effort: Effort) -> tuple[np.ndarray, str]:
-    """E exp(mΛ*(g)) with its limits. Its variance may be infinite, so it is never a plain average."""
+    """E exp(mΛ*(g)) with its limits; never a plain average, whose variance may be infinite."""
     try:
         sums, log_masses = law.sum_atoms(n)
         if not np.isclose(sums[0], n * law.support[0], 1e-12, 0):
@@ -144,17 +144,17 @@ def moment(
     trials: int = 2000,
     seed: int = 0,
 ) -> Check:
-    """E exp(mΛ*(g)) ≤ n/(n − m) for m < n; by default m = n − 1, as in Theorem 8."""
+    """E exp(mΛ*(g)) ≤ n/(n − m) for m up to n − 1, the default and Theorem 8's choice."""
     n = _size(n, 2)
     m = (
         n - 1
         if m is None
-        else float(checks.require("m", m, lambda x: (x > 0) & (x < n), "in (0, n)"))
+        else float(checks.require("m", m, lambda x: (x > 0) & (x <= n - 1), "in (0, n − 1]"))
     )
     rows = []
     for model in _chosen(world, models):
         values, method = moment_of(model.law, n, m, _effort(trials, seed))
-        rows.append((model.index, model.weight, *values, n / (n - m), method))
+        rows.append((model.number, model.weight, *values, n / (n - m), method))
     table = pd.DataFrame(
         rows, columns=["model", "weight", "moment", "lower", "upper", "bound", "method"]
     )

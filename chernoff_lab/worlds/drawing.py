@@ -56,7 +56,8 @@ Data = dict[str, Any]
 def tiling(models: int) -> tuple[int, int]:
     """Rows in a tile, and tiles in a block. A CPU's tile fits its cache; a GPU's fills it."""
     cells, tiles = (2**15, 16) if jax.default_backend() == "cpu" else (2**23, 4)
-    return max(cells // models, 1), tiles
+    # A block takes time to set up for each trial it could hold, so narrow worlds get fewer tiles.
+    return max(cells // models, 1), min(tiles, 3 + models)
 
 
 def _direct_sums(
@@ -137,7 +138,7 @@ def _statistics(
         return {"empirical_risk": _direct_sums(source, key, numbers, count, n, size) / n}
     if depth is Depth.SUMS:
         return {"empirical_risk": _streamed_sums(source, key, numbers, count, n, size, None)[0] / n}
-    # About the first loss, a constant sample has variance exactly 0, and a shifted one loses nothing.
+    # About the first loss, a constant sample's variance is exactly 0, and a shift costs nothing.
     anchor = _examples(source, key, numbers, 1)[:, 0]
     total, squares = _streamed_sums(source, key, numbers, count, n, size, anchor)
     variance = jnp.maximum(squares - n * (total / n - anchor) ** 2, 0) / (n - 1)
@@ -224,7 +225,7 @@ class Sketch(NamedTuple):
 def check_sample_size(n: int, models: int) -> None:
     if n * models > MOST_SAMPLE_CELLS:
         raise ValueError(
-            f"This bound reads the whole sample, and {n:,} examples × {models:,} models is past the "
+            f"The bound reads the whole sample, and {n:,} examples × {models:,} models is past the "
             f"limit of {MOST_SAMPLE_CELLS:,} losses in memory. Lower n, or use empirical_risk, "
             "sample_variance or empirical_second_moment, which are summed as they are drawn."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -89,8 +90,20 @@ class Models:
         return self.read("lower_law").rate(gap)
 
     def expect(self, function: Callable[[Array], Array]) -> Array:
-        """The true mean of function(loss): a finite sum, or an adaptive integral."""
-        return self.read("scored_law").expect(function)
+        """The true mean of function(loss): a finite sum, or an adaptive integral.
+
+        It knows each model's law alone, so it is NaN for a function that combines several models.
+        """
+        point, number = self.risk[None], jnp.arange(self.count)
+        halves = jnp.stack(
+            [number % 2 == 0, number % 2 == 1, 2 * number < self.count, 2 * number >= self.count]
+        )
+        moved = jnp.where(halves[:, None], point, point + (1 + number) * (1 + 2 * jnp.abs(point)))
+        before, after = (
+            jnp.asarray(x, float) for x in (function(point), jax.vmap(function)(moved))
+        )
+        mixes = halves[:, None] & ~jnp.isclose(before, after, 1e-12, 0, equal_nan=True)
+        return jnp.where(mixes.any(), jnp.nan, self.read("scored_law").expect(function))
 
     def focused(self, indices: Array) -> "Models":
         """A view for ranking posteriors on these models: other models' CGFs are not computed."""

@@ -23,13 +23,13 @@ def _over_models(values: Numbers, count: int) -> Array:
 
 def _average(weights: Array, values: Array) -> Array:
     """A weighted mean in which 0·∞ = 0. It is exact for a point mass and for equal values."""
-    finite = jnp.isfinite(values)
-    anchor = jax.lax.stop_gradient(values[..., jnp.argmax(weights)])
-    anchor = jnp.where(jnp.isfinite(anchor), anchor, 0)
     # Where an infinite value has no weight, the gradient must still tell the search to avoid it.
-    tamed = jnp.where(finite, values, jnp.where(values < 0, -_HUGE, _HUGE))
-    terms = jnp.where(finite | (weights == 0), weights * (tamed - anchor[..., None]), values)
-    return anchor + terms.sum(-1)
+    tamed = jnp.where(jnp.isfinite(values), values, jnp.where(values < 0, -_HUGE, _HUGE))
+    rough = jnp.sum(jnp.where(jnp.isfinite(values) | (weights == 0), weights * tamed, values), -1)
+    # A second pass removes the rounding of the first, which would otherwise break ties.
+    weights, tamed, fixed = jax.lax.stop_gradient((weights, tamed, rough))
+    fixed = jnp.where(jnp.isfinite(fixed), fixed, 0)
+    return rough + jnp.sum(weights * (tamed - fixed[..., None]), -1)
 
 
 class Posterior(eqx.Module):

@@ -55,7 +55,7 @@ class _Rows(eqx.Module):
 class _TiltedRows(eqx.Module):
     table: Array
     excesses: Array  # each column less its least entry, as (columns, rows)
-    tilts: Array
+    tilts: Numbers
 
     def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> _Rows:
         column, rung = proposal.single(key, trials)

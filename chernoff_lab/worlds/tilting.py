@@ -4,7 +4,7 @@ Drawing a model's losses with density ∝ exp(−t·loss) has likelihood ratio e
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from chernoff_lab.worlds.drawing import Source
 
 _STEPS = np.array([0.4, 0.9, 1.5, 2.2, 3, 4, 5, 6, 7, 8, 9, 10.2, 11.6, 13.2])
 SCORES = np.concatenate([-_STEPS[::-1], [0], _STEPS])
-"""Each rung aims at a gap whose Chernoff bound is exp(−score²/2). Negative scores aim at bad luck."""
+"""Each rung aims at a gap whose Chernoff bound is exp(−score²/2). Negative ones, at bad luck."""
 UNTILTED = len(_STEPS)
 MOST_PRODUCTS, MOST_CLASSES = 64, 16
 
@@ -53,7 +53,7 @@ def _aim(law: Law, scores: Array, n: Array) -> tuple[Array, Array, Array]:
     # The likelihood ratio multiplies the gap's rounding error by n·tilt.
     usable = (gaps > 0) & jnp.isfinite(values) & (n * tilts * (jnp.abs(law.mean) + gaps) < 1e12)
     usable &= jnp.isfinite(gaps) & (signs != 0)
-    return tuple(jnp.where(usable, x, 0) for x in (signs * tilts, signs * gaps, values))
+    return jax.tree.map(lambda x: jnp.where(usable, x, 0), (signs * tilts, signs * gaps, values))
 
 
 class Ladder(NamedTuple):
@@ -83,9 +83,11 @@ class Tilting:
     def columns(self, gaps: np.ndarray) -> np.ndarray:
         return gaps if self.blend is None else np.column_stack([gaps, gaps @ self.blend])
 
-    def ratios(self, gaps: np.ndarray, rung: int) -> np.ndarray:
-        """The likelihood ratio of one rung of each column, at gaps of shape (..., columns)."""
-        exponents = gaps * (self.n * self.ladder.tilts[rung]) - self.n * self.ladder.cgfs[rung]
+    def ratios(self, gaps: np.ndarray, rungs: np.ndarray) -> np.ndarray:
+        """Likelihood ratios as (columns, datasets, rungs), from the gaps of the first columns."""
+        tilts, _, cgfs = (self.n * x[rungs, : gaps.shape[1]].T[:, None] for x in self.ladder)
+        exponents = np.multiply(gaps.T[..., None], tilts, order="C")
+        exponents -= cgfs
         return np.exp(np.clip(exponents, -600, 600, out=exponents), out=exponents)
 
 
@@ -104,25 +106,23 @@ class Proposal(eqx.Module):
 
     def densities(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         """ln of (chance × likelihood ratio) for the singles together, then for each product."""
-        active = np.flatnonzero(self.shares)
-        single, mixes = np.zeros(len(gaps)), np.zeros((len(active), *gaps.shape))
-        for rung, ratios in self.rung_ratios(tilting, gaps):
-            single += ratios @ self.singles[rung]
-            for mix, weights in zip(mixes, self.products[active, rung], strict=True):
-                if weights.any():
-                    mix += ratios * weights[self.classes]
+        (active,) = np.nonzero(self.shares)
+        rungs, ratios = self.rung_ratios(tilting, gaps)
         densities = np.full((len(gaps), 1 + len(self.shares)), -np.inf)
-        densities[:, 0] = np.log(single)
-        densities[:, 1 + active] = np.log(self.shares[active]) + np.log(mixes).sum(-1).T
+        densities[:, 0] = np.log((ratios @ self.singles[rungs].T[..., None]).sum((0, 2)))
+        if len(active):
+            mixes = ratios @ self.products[active][:, rungs][..., self.classes].T
+            densities[:, 1 + active] = np.log(self.shares[active]) + np.log(mixes).sum(0)
         return densities
 
-    def rung_ratios(self, tilting: Tilting, gaps: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        used = self.singles.any(1) | self.products[self.shares > 0].any((0, 2))
-        return ((int(rung), tilting.ratios(gaps, rung)) for rung in np.flatnonzero(used))
+    def rung_ratios(self, tilting: Tilting, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rungs in use, and their likelihood ratios as (columns, datasets, rungs)."""
+        (rungs,) = np.nonzero(self.singles.any(1) | self.products[self.shares > 0].any((0, 2)))
+        return rungs, tilting.ratios(gaps, rungs)
 
     def log_weights(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         """The log importance weight of each dataset, from its gaps in every column."""
-        size = max(2**16 // (gaps.shape[1] * (1 + np.count_nonzero(self.shares))), 1)
+        size = max(2**12 // gaps.shape[1], 8)
         parts = [self.densities(tilting, gaps[i : i + size]) for i in range(0, len(gaps), size)]
         return -np.logaddexp.reduce(np.concatenate(parts), 1) if parts else np.zeros(0)
 

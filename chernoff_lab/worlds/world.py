@@ -72,7 +72,7 @@ class World:
         raise NotImplementedError
 
     def tilting(self, n: int) -> Tilting:
-        """The ways in which this world's data can be tilted. Raises `Unavailable` if there are none."""
+        """The ways to tilt this world's data. Raises `Unavailable` if there are none."""
         if self._tilting is None or self._tilting.n != n:
             self._tilting = self._tilt(n)
         return self._tilting

@@ -9,7 +9,7 @@ __all__ = ["exact_chances"]
 
 
 def exact_chances(judge: Judge, cheap: bool) -> list[float]:
-    """The probability of each `Outcome`. Raises `Unavailable`, with the reasons, if out of reach."""
+    """The probability of each `Outcome`. Raises `Unavailable`, with reasons, if out of reach."""
     reasons = []
     for method in (model_by_model, enumerated):
         try:

@@ -79,7 +79,7 @@ def _datasets(groups: list[_Group], numbers: np.ndarray) -> tuple[Data, np.ndarr
 
 
 def _is_symmetric(judge: Judge, groups: list[_Group], total: int) -> bool:
-    """Whether the ruling survives shuffling identical models, as tried on a few hundred datasets."""
+    """Whether rulings on a few hundred datasets survive shuffling identical models."""
     if all(len(group.models) == 1 for group in groups):
         return True
     if judge.rule is ERM and any(np.ptp(g.models) >= len(g.models) for g in groups):
@@ -93,6 +93,21 @@ def _is_symmetric(judge: Judge, groups: list[_Group], total: int) -> bool:
         name: np.take_along_axis(x, order[:, None] if x.ndim == 3 else order, -1)
         for name, x in data.items()
     }
+    return _rules_alike(judge, data, shuffled)
+
+
+def _check_unordered(judge: Judge, groups: list[_Group], total: int) -> None:
+    """Samples are listed sorted, which misleads a bound that compares models example by example."""
+    rng = np.random.default_rng(0)
+    data, _ = _datasets(groups, rng.integers(total, size=256))
+    losses = data["losses"]
+    columns = 1 if isinstance(judge.world, LossTable) else losses.shape[-1]
+    order = rng.random((*losses.shape[:2], columns)).argsort(1)
+    if not _rules_alike(judge, data, data | {"losses": np.take_along_axis(losses, order, 1)}):
+        raise Unavailable("the bound depends on the order of the examples, or on how they pair up")
+
+
+def _rules_alike(judge: Judge, data: Data, shuffled: Data) -> bool:
     before, after = judge.decide(data), judge.decide(shuffled)
     with np.errstate(invalid="ignore"):
         margins = before.left - before.right, after.left - after.right
@@ -128,5 +143,7 @@ def enumerated(judge: Judge, cheap: bool) -> np.ndarray:
         return np.bincount(judge.outcomes(data), masses, len(Outcome))
 
     total, unit = math.prod(len(group.choices) for group in groups), 8 * judge.size
+    if judge.depth is Depth.SAMPLE:
+        _check_unordered(judge, groups, total)
     parts = np.array([*in_order(chances, 0, total, unit, unit)]).sum(0)
     return parts / parts.sum()

@@ -74,7 +74,7 @@ def _boundaries(
 
 
 def _between(law: Law, n: int, boundaries: np.ndarray) -> np.ndarray:
-    """The probabilities of the pieces between boundaries, each from the tail that keeps its digits."""
+    """The probabilities between boundaries, each from the tail that keeps its digits."""
     below, above = map(np.exp, law.sum_log_tails(n, n * boundaries))
     below, above = np.r_[0, below, 1], np.r_[1, above, 0]
     return np.where(below[1:] < above[:-1], np.diff(below), -np.diff(above))
@@ -83,6 +83,12 @@ def _between(law: Law, n: int, boundaries: np.ndarray) -> np.ndarray:
 def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
     world, n, limit = judge.world, judge.n, _CHEAP_WORK if cheap else _MOST_WORK
     points = int(np.clip(2**20 // world.count, 1024, 16384))
+    # A point mass may need every model's CGF at a tilt of its own.
+    each = (
+        max(world.count // 8, 1)
+        if any(name.endswith("_law") for name in judge.reading.facts)
+        else 1
+    )
     listed: dict[int, tuple[Law, np.ndarray, np.ndarray | None]] = {}
     for law, models in distinct_laws(world):
         try:
@@ -90,7 +96,7 @@ def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
             grid, masses = data["empirical_risk"][:, 0], np.exp(log_masses)
         except Unavailable:
             grid, masses = _scan(law, n, points), None
-        if len(grid) * world.count > 2 * limit:
+        if len(grid) * world.count * each > 2 * limit:
             raise Unavailable(f"judging {world.count:,} models one by one would take too long")
         listed |= dict.fromkeys(models, (law, grid, masses))
     laws, grids, atoms = map(
@@ -167,10 +173,11 @@ def _chances_of_least(pieces: list[_Pieces]) -> np.ndarray:
     ones = np.ones((1, len(values)))
     earlier = np.cumprod(np.r_[ones, above[:-1]], 0)
     later = np.cumprod(np.r_[ones, at_least[:0:-1]], 0)[::-1]
-    return sum(
+    each = [
         np.bincount(p.outcomes, p.masses * wins[np.searchsorted(values, p.points)], len(Outcome))
         for p, wins in zip(pieces, earlier * later, strict=True)
-    )
+    ]
+    return np.sum(each, 0)
 
 
 def model_by_model(judge: Judge, cheap: bool) -> np.ndarray:

@@ -10,7 +10,7 @@ from chernoff_lab.coverage.counter import Counter, drawn
 from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.coverage.tilted import breaking, pilot
 from chernoff_lab.coverage.workers import in_order
-from chernoff_lab.worlds.drawing import Sampler
+from chernoff_lab.worlds.drawing import Data, Depth, Sampler
 from chernoff_lab.worlds.tilting import UNTILTED, Proposal
 
 _PLAIN, _GUARD = 0.1, 0.08
@@ -19,21 +19,20 @@ _MOST_PILOTS = 8
 
 
 class Aim:
-    """One proposal for judges that share a world, n and depth. Raises `Unavailable` if none fits."""
+    """One proposal for judges of one world, n and depth. Raises `Unavailable` if none fits."""
 
     def __init__(self, judges: Sequence[Judge], seed: int) -> None:
         first = judges[0]
         self._world, self._depth, self._seed = first.world, first.depth, seed
         self._tilting = tilting = first.world.tilting(first.n)
         self._streams = itertools.count(2)
-        self._typical = drawn(first.world.sampler(first.n, first.depth, seed), np.arange(1))
         for judge in judges:
-            breaking.check_heavy_tails(judge, tilting, self._typical)
+            breaking.check_heavy_tails(judge, tilting, self._typical())
 
         chosen = np.unique(np.linspace(0, len(judges) - 1, _MOST_PILOTS).round().astype(int))
         fits = [self._fit(judges[index]) for index in chosen]
-        singles = sum(pilot.normalised(breaking.guarding_singles(j, tilting)) for j in judges)
-        singles = pilot.normalised(singles, _GUARD)
+        guards = [pilot.normalised(breaking.guarding_singles(j, tilting)) for j in judges]
+        singles = pilot.normalised(np.sum(guards, 0), _GUARD)
         singles[UNTILTED, 0] += _PLAIN
         rest = (1 - singles.sum()) / len(fits)
         self.proposal = Proposal(
@@ -48,6 +47,12 @@ class Aim:
         }
         """For each judge, a proven limit on the weight of a violation."""
         self.counter = Counter(self._sampler(self.proposal, 1), judges, weigh=self._weigh)
+
+    def _typical(self) -> Data:
+        """One untilted dataset, from which others are made to find where a bound breaks."""
+        if self._depth is Depth.SUMS:
+            return {"empirical_risk": self._world.truth("risk")[None]}
+        return drawn(self._world.sampler(self._tilting.n, self._depth, self._seed), np.arange(1))
 
     def _sampler(self, proposal: Proposal, stream: int) -> Sampler:
         tilting, drawing = self._tilting, proposal.for_drawing()
@@ -73,5 +78,5 @@ class Aim:
             unit = min(sampler.least, trials)
             return self._gaps(np.concatenate([*in_order(failing, 0, trials, unit, sampler.size)]))
 
-        singles = breaking.breaking_singles(judge, self._tilting, self._typical)
+        singles = breaking.breaking_singles(judge, self._tilting, self._typical())
         return pilot.fit(self._world, self._tilting, singles, failures)

@@ -33,7 +33,9 @@ def _breaks(judge: Judge, typical: Data, gaps: np.ndarray) -> np.ndarray:
         _with_gaps(judge, typical, part)
         for part in np.array_split(gaps, -(-len(gaps) // judge.size))
     ]
-    return np.concatenate([judge.decide_points(data) for data in rows]) == Outcome.VIOLATED
+    return (
+        np.concatenate([judge.decide_points(data, rough=True) for data in rows]) == Outcome.VIOLATED
+    )
 
 
 def breaking_singles(judge: Judge, tilting: Tilting, typical: Data) -> np.ndarray:
@@ -70,17 +72,22 @@ def check_heavy_tails(judge: Judge, tilting: Tilting, typical: Data) -> None:
                 data["losses"] = calm["losses"] + jump * (np.arange(n) == 0)[:, None]
             if judge.outcomes(data)[0] == Outcome.VIOLATED:
                 raise Unavailable(
-                    "one huge loss can break this bound, and a heavy tail has no tilt that aims at that"
+                    "one huge loss can break this bound, and no tilt of a heavy tail aims at that"
                 )
 
 
 def _sides(judge: Judge, screen: Screen) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each side: the gaps at the screen's limits, and the rungs that aim that way."""
     risk, (low, high) = judge.world.truth("risk"), judge.world.truth("support")
-    sides = [(np.where(screen.floors <= low, np.nan, risk - screen.floors), SCORES > 0)]
+    sides = [
+        (np.where(screen.floors <= low, np.nan, risk - screen.floors), np.flatnonzero(SCORES > 0))
+    ]
     if screen.ceilings is not None:
         sides.append(
-            (np.where(screen.ceilings >= high, np.nan, risk - screen.ceilings), SCORES < 0)
+            (
+                np.where(screen.ceilings >= high, np.nan, risk - screen.ceilings),
+                np.flatnonzero(SCORES < 0),
+            )
         )
     return sides
 
@@ -92,10 +99,9 @@ def _extra_spending(screen: Screen) -> tuple[np.ndarray, float]:
     return np.minimum(following - screen.spends[0], needed), needed
 
 
-def _ratios_at(tilting: Tilting, gaps: np.ndarray, rung: int) -> np.ndarray:
-    """Likelihood ratios at (limits, models); NaN where a limit cannot be passed."""
-    padded = np.pad(np.clip(gaps, -1e100, 1e100), ((0, 0), (0, tilting.blend is not None)))
-    return tilting.ratios(padded, rung)[:, : gaps.shape[1]]
+def _ratios_at(tilting: Tilting, gaps: np.ndarray, rungs: np.ndarray) -> np.ndarray:
+    """Likelihood ratios as (rungs, limits, models); NaN where a limit cannot be passed."""
+    return tilting.ratios(np.clip(gaps, -1e100, 1e100), rungs).T
 
 
 def guarding_singles(judge: Judge, tilting: Tilting) -> np.ndarray:
@@ -103,9 +109,8 @@ def guarding_singles(judge: Judge, tilting: Tilting) -> np.ndarray:
     singles = np.zeros(tilting.ladder.tilts.shape)
     if screen := judge.screen:
         extra, _ = _extra_spending(screen)
-        for gaps, aimed in _sides(judge, screen):
-            (rungs,) = np.nonzero(aimed)
-            ratios = np.nan_to_num([_ratios_at(tilting, gaps, rung) for rung in rungs], nan=np.inf)
+        for gaps, rungs in _sides(judge, screen):
+            ratios = np.nan_to_num(_ratios_at(tilting, gaps, rungs), nan=np.inf)
             best = ratios.max(0)
             chances = np.where(best > 1e-3, extra / best, 0)
             np.add.at(singles, (rungs[ratios.argmax(0)], np.arange(judge.world.count)), chances)
@@ -122,11 +127,9 @@ def heaviest_violation(judge: Judge, tilting: Tilting, singles: np.ndarray) -> f
     if (screen := judge.screen) and (spending := _extra_spending(screen))[1] > 0:
         extra, needed = spending
         multiple, passable = np.inf, np.zeros(extra.shape, bool)
-        for gaps, aimed in _sides(judge, screen):
-            own = singles[:, : judge.world.count]
-            share = sum(
-                own[rung] * _ratios_at(tilting, gaps, rung) for rung in np.flatnonzero(aimed)
-            )
+        for gaps, rungs in _sides(judge, screen):
+            own = singles[rungs, None, : judge.world.count]
+            share = np.sum(own * _ratios_at(tilting, gaps, rungs), 0)
             counts = ~np.isnan(gaps) & (extra > 0)
             multiple = np.min(share[counts] / extra[counts], initial=multiple)
             passable |= counts

@@ -1,4 +1,4 @@
-"""Fits a proposal to where a bound fails, by cross-entropy on pilot runs that are then discarded."""
+"""Fits a proposal to a bound's failures, by cross-entropy on pilot runs that are discarded."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,20 +7,27 @@ import numpy as np
 from scipy import special
 
 from chernoff_lab.worlds import World
-from chernoff_lab.worlds.tilting import MOST_CLASSES, SCORES, UNTILTED, Proposal, Tilting, rung_shares
+from chernoff_lab.worlds.tilting import (
+    MOST_CLASSES,
+    SCORES,
+    UNTILTED,
+    Proposal,
+    Tilting,
+    rung_shares,
+)
 
 Failures = Callable[[Proposal, int], np.ndarray]
 """Runs a pilot of so many trials, and returns the gaps (by column) of those that fail."""
 
 PILOT_TRIALS = 1024
-_MOST_ROUNDS = 12
-_HEALTHY = 0.06
+_MOST_ROUNDS = 16
+_HEALTHY = 0.04
 """The effective share of a pilot's trials at which a proposal is good enough."""
 
 
 def _influence(world: World, tilting: Tilting) -> np.ndarray:
     """How far each model moves a diffuse posterior's gap: its weight times its scale, at most 1."""
-    influence = world.prior * tilting.ladder.gaps[UNTILTED + 1, : world.count]
+    influence = world.prior * tilting.ladder.gaps[UNTILTED + 2, : world.count]
     return influence / (influence.max() or 1)
 
 
@@ -30,7 +37,8 @@ def classes_of(world: World, tilting: Tilting) -> np.ndarray:
     traits = np.column_stack([world.prior, influence, tilting.ladder.tilts[-1, : world.count]])
     classes = np.unique(traits, axis=0, return_inverse=True)[1].ravel()
     if classes.max() >= MOST_CLASSES - 1:
-        classes = (np.sqrt(influence) * (MOST_CLASSES - 1.01)).astype(int)
+        size = np.sqrt(influence) - np.sqrt(influence.min())
+        classes = (size / (size.max() or 1) * (MOST_CLASSES - 1.01)).astype(int)
     return np.append(classes, [MOST_CLASSES - 1] * (tilting.blend is not None)).astype(int)
 
 
@@ -45,8 +53,15 @@ def _blurred(chances: np.ndarray, share: float) -> np.ndarray:
     return (kernel + np.diag(1 - kernel.sum(0))) @ chances
 
 
+def _blurred_products(products: np.ndarray, classes: np.ndarray, share: float) -> np.ndarray:
+    """Blurs by at most half a model a dataset: EM could not undo more, and it would add up."""
+    tilted = (1 - products[:, UNTILTED, classes]).sum(-1)
+    pairs = zip(products, np.minimum(share, 0.5 / np.maximum(tilted, 1)), strict=True)
+    return np.reshape([_blurred(*pair) for pair in pairs], products.shape)
+
+
 def _starting_products(influence: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """On each side: a few or many of the models at one tilt, or all in step with their influence."""
+    """On each side: few or many models at one tilt, or all in step with their influence."""
     count, products = len(classes), []
     typical = _by_class(influence, classes) / np.maximum(_by_class(np.ones(count), classes), 1)
     direction = typical / (np.linalg.norm(influence) or 1)
@@ -79,22 +94,41 @@ def _by_class(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def _refit(proposal: Proposal, tilting: Tilting, gaps: np.ndarray, weights: np.ndarray) -> Proposal:
     """One step of EM: each chance becomes the weighted share of failures that it explains."""
     classes, products = proposal.classes, proposal.products
-    densities = proposal.densities(tilting, gaps)
-    credit = weights[:, None] * special.softmax(densities, 1)
-    mixes = np.zeros((len(products), *gaps.shape))
-    for rung, ratios in proposal.rung_ratios(tilting, gaps):
-        mixes += ratios * products[:, rung, classes][:, None]
     singles, counts = np.zeros_like(proposal.singles), np.zeros_like(products)
-    for rung, ratios in proposal.rung_ratios(tilting, gaps):
-        singles[rung] = (credit[:, 0] * np.exp(-densities[:, 0])) @ ratios * proposal.singles[rung]
-        shares = np.einsum(
-            "jc,cjm->cm", credit[:, 1:], ratios * products[:, rung, classes][:, None] / mixes
-        )
-        counts[:, rung] = _by_class(shares, classes)
+    credit = np.zeros((len(gaps), 1 + len(products)))
+    for part in np.array_split(np.arange(len(gaps)), min(-(-gaps.size // 2**15), len(gaps))):
+        densities = proposal.densities(tilting, gaps[part])
+        credit[part] = weights[part, None] * special.softmax(densities, 1)
+        rungs, ratios = proposal.rung_ratios(tilting, gaps[part])
+        own = (credit[part, 0] * np.exp(-densities[:, 0])) @ ratios
+        singles[rungs] += own.T * proposal.singles[rungs]
+        chances = products[:, rungs][..., classes].T
+        explained = np.swapaxes(ratios, 1, 2) @ (credit[part, 1:] / (ratios @ chances))
+        counts[:, rungs] += _by_class((explained * chances).T, classes)
     gain = _by_class(singles, classes) / np.maximum(_by_class(proposal.singles, classes), 1e-300)
     totals = counts.sum(1, keepdims=True)
     fitted = np.where(totals > 1e-12, counts / np.maximum(totals, 1e-300), products)
+    # The mixing weights of overlapping rungs converge slowly, so their step is lengthened.
+    fitted *= np.clip(fitted / np.maximum(products, 1e-300), 0.7, 1.4)
+    fitted /= fitted.sum(1, keepdims=True)
+    for product, share in zip(fitted, credit[:, 1:].T, strict=True):
+        _match_mild_tilts(product, tilting, classes, share @ gaps / max(share.sum(), 1e-300))
     return Proposal(proposal.singles * gain[:, classes], credit[:, 1:].sum(0), fitted, classes)
+
+
+def _match_mild_tilts(
+    product: np.ndarray, tilting: Tilting, classes: np.ndarray, gaps: np.ndarray
+) -> None:
+    """Rescales a product of mild tilts to give these mean gaps, towards which EM only crawls."""
+    tilted = np.where(SCORES[:, None] == 0, 0, product)[:, classes]
+    if np.sum(tilted.T * np.abs(SCORES)) > 1.5 * tilted.sum():
+        return
+    tilts, expected = (np.sum(tilted * array, 0) for array in tilting.ladder[:2])
+    if tilts @ expected > 0:
+        factor = np.clip(tilts @ gaps / (tilts @ expected), 0.5, 2)
+        product[UNTILTED] = 0
+        product *= np.minimum(factor, 1 / np.maximum(product.sum(0), 1e-300))
+        product[UNTILTED] = np.maximum(1 - product.sum(0), 0)
 
 
 def _loosened(fitted: Proposal, anchor: np.ndarray, blur: float) -> Proposal:
@@ -103,9 +137,8 @@ def _loosened(fitted: Proposal, anchor: np.ndarray, blur: float) -> Proposal:
     singles[UNTILTED] += 0.02 / singles.shape[1]
     singles[singles.sum(1) < 2e-4] = 0  # rungs that nothing uses cost time to weigh
     shares = np.where(fitted.shares > 1e-3, 0.8 * fitted.shares + 0.04, 0)
-    products = np.array([_blurred(product, blur) for product in fitted.products[shares > 0]])
+    products = _blurred_products(fitted.products[shares > 0], fitted.classes, blur)
     total = singles.sum() + shares.sum()
-    products = products.reshape(-1, len(SCORES), MOST_CLASSES)
     return Proposal(singles / total, shares[shares > 0] / total, products, fitted.classes)
 
 
@@ -115,7 +148,7 @@ def fit(world: World, tilting: Tilting, breaking: np.ndarray, failures: Failures
     # The broad part lets the pilot find failures that no point mass shows.
     broad = (tilting.ladder.tilts != 0) * live[: len(classes)] / np.bincount(classes)[classes]
     anchor = normalised(breaking if breaking.any() else broad)
-    singles = normalised(normalised(broad) + anchor)
+    singles = normalised(normalised(broad) + 2 * anchor)
     singles[UNTILTED] += 0.1 / len(classes)
     starts = np.zeros((0, len(SCORES), MOST_CLASSES))
     if tilting.independent and world.count > 1:
@@ -130,26 +163,27 @@ def fit(world: World, tilting: Tilting, breaking: np.ndarray, failures: Failures
             break
         log_weights = proposal.log_weights(tilting, gaps)
         weights, healthy = _tempered(log_weights), _effective(log_weights) > _HEALTHY * trials
-        gaps, weights = gaps[weights > 1e-7], weights[weights > 1e-7]
         if turn == 0 and len(starts):
-            proposal, healthy = _one_product_a_side(proposal, tilting, gaps, weights), False
-        fitted = _refit(proposal, tilting, gaps, weights)
+            proposal, healthy = _one_product_a_side(proposal, tilting, gaps, log_weights), False
+        fitted = _refit(proposal, tilting, gaps[weights > 1e-7], weights[weights > 1e-7])
         if turn == 0 and fitted.shares.sum() < 0.2:  # single models explain the failures
             fitted, healthy = dataclasses.replace(fitted, shares=0 * fitted.shares), False
-        proposal = _loosened(fitted, anchor, 0.03 if healthy else 0.1)
+        proposal = _loosened(fitted, anchor, 0.02 if healthy else 0.06)
         if healthy:
             break
     return proposal
 
 
 def _one_product_a_side(
-    proposal: Proposal, tilting: Tilting, gaps: np.ndarray, weights: np.ndarray
+    proposal: Proposal, tilting: Tilting, gaps: np.ndarray, log_weights: np.ndarray
 ) -> Proposal:
     """Averages the starting products of each side, by how much of the failure each explains."""
-    credit = weights @ special.softmax(proposal.densities(tilting, gaps), 1)
-    sides = (credit[1:] + 1e-12).reshape(2, -1)
+    weights = special.softmax(log_weights)
+    heavy = np.argsort(weights)[-256:]
+    credit = weights[heavy] @ special.softmax(proposal.densities(tilting, gaps[heavy]), 1)
+    sides = (credit[1:] + 1e-100).reshape(2, -1)
     starts = proposal.products.reshape(*sides.shape, *proposal.products.shape[1:])
     products = np.einsum("sc,sckm->skm", sides / sides.sum(1, keepdims=True), starts)
-    products = np.array([_blurred(product, 0.1) for product in products])
-    singles = normalised(proposal.singles, credit[0] + 1e-12)
+    products = _blurred_products(products, proposal.classes, 0.1)
+    singles = normalised(proposal.singles, credit[0] + 0.01)
     return Proposal(singles, sides.sum(1), products, proposal.classes)
