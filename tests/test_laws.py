@@ -12,6 +12,7 @@ from scipy import optimize, stats
 
 from chernoff_lab import laws
 from chernoff_lab.laws.interpolated import with_fast_cgf
+from chernoff_lab.worlds import Independent
 
 TABLE = np.random.default_rng(0).standard_t(5, 200) ** 2
 FORMULA, QUADRATURE = 1e-9, 1e-7
@@ -184,6 +185,33 @@ def test_laws_follow_a_callers_single_precision(name):
     assert value == pytest.approx(law.inverse_rate(0.05), rel=1e-4)
 
 
+def test_the_gradient_of_a_cgf_at_a_certain_coin():
+    slope = jax.grad(lambda p: laws.Bernoulli(p).cgf(1.0))
+    assert (slope(0.0), slope(1.0)) == pytest.approx((1 / np.e, 2 - np.e), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda t: t**2 / 18, "contradicts itself"),
+        (lambda t: 2 * t + t**2 / 2, "contradicts itself"),
+        (lambda t: t**3 / (2 * t), "singular"),
+    ],
+)
+def test_a_world_refuses_a_law_whose_cgf_is_not_that_of_its_draws(formula, message):
+    class Slip(laws.Law):
+        mean: float
+
+        def cgf(self, tilt):
+            return formula(tilt)
+
+        def at_score(self, z):
+            return self.mean + z
+
+    with pytest.raises(ValueError, match=message):
+        Independent([laws.Gamma(1), Slip(2.0).affine(2.0)])
+
+
 def test_samples_are_differentiable_in_the_parameters():
     slope = jax.grad(lambda shape: laws.Gamma(shape, 2.0).sample(0, 100_000).mean())(3.0)
     assert slope == pytest.approx(2, rel=0.01)
@@ -239,6 +267,11 @@ def test_scipy_families_keep_their_meaning():
     ):
         law = laws.from_scipy(frozen)
         assert (law.mean, law.variance) == pytest.approx(frozen.stats())
+    geometric = laws.from_scipy(stats.geom(0.3))
+    assert geometric.cgf(-0.2) == pytest.approx(
+        np.log(0.3 / (np.exp(-0.2) - 0.7)) - 0.2 / 0.3, rel=1e-9
+    )
+    assert geometric.cgf(-0.36) == geometric.variance_proxy == np.inf
     assert laws.from_scipy(stats.t(5)).cgf(1e-6) == np.inf
     assert laws.from_scipy(stats.logistic()).cgf(0.5) == pytest.approx(np.log(np.pi / 2), rel=1e-7)
 
@@ -252,6 +285,7 @@ def test_scipy_families_keep_their_meaning():
         (lambda: laws.Bernoulli(1.2), r"p must be in \[0, 1\]"),
         (lambda: laws.Discrete([0, 1], [0.5, 0.6]), "sum to 1"),
         (lambda: laws.Empirical([[0, 1], [np.nan, 2]]), "got nan at index 1, 0"),
+        (lambda: laws.Gaussian(0, [1, 2]).cgf([1, 2, 3]), "None"),
         (lambda: laws.Empirical([]), "shape"),
         (lambda: laws.Empirical("losses.csv"), "read_losses"),
         (lambda: laws.from_scipy(stats.cauchy()), "no risk"),

@@ -135,6 +135,7 @@ def test_concrete_calls_inside_a_single_precision_jit():
         lambda: cl.binary_kl(0.5, np.nan),
         lambda: cl.inverse_rate(jnp.square, -1),
         lambda: cl.rate(3, 1),
+        lambda: cl.rate(np.cosh, 1),
     ],
 )
 def test_bad_arguments(call):

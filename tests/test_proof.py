@@ -11,12 +11,14 @@ GAUSSIAN = Independent(laws.Gaussian(3, 2))
 
 
 class Understated(laws.Law):
-    """A unit Gaussian that claims the CGF of a much narrower one."""
+    """A unit Gaussian whose claimed CGF is far too low at large tilts."""
 
     mean: float
 
     def cgf(self, tilt):
-        return tilt**2 / 50
+        return jnp.where(
+            tilt < 0.5, tilt**2 / 2, 0.125 + (tilt - 0.5) / 2 + (tilt - 0.5) ** 2 / 200
+        )
 
     def at_score(self, z):
         return self.mean + z
@@ -56,9 +58,9 @@ def test_the_moment_of_a_coin_is_a_finite_sum():
 
 def test_a_wrong_cgf_fails_the_checks():
     world = Independent(Understated(0.0))
-    assert not proof.theorem_6(world, [100]).passed
-    assert not proof.lemma_7(world, 20).passed
-    assert not proof.moment(world, 20, 10).passed
+    assert not proof.theorem_6(world, [10], gap=0.6).passed
+    assert not proof.lemma_7(world, 10).passed
+    assert not proof.moment(world, 10, 5).passed
 
 
 def test_equation_10_is_an_equality_for_one_model_and_strict_for_unlike_ones():
@@ -75,6 +77,9 @@ def test_lemma_17_notices_a_misstated_support():
 
         def cgf(self, tilt):
             return jnp.logaddexp(tilt / 2, -tilt / 2) - jnp.log(2)
+
+        def at_score(self, z):
+            return jnp.sign(z) / 2
 
     assert not proof.lemma_17(Independent(Overreaching(0.0))).passed
 

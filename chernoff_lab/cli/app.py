@@ -105,7 +105,9 @@ def verify(
     precision: Annotated[float | None, Option(help="Run to this relative standard error.")] = None,
     confidence: Annotated[float, Option(help="Of the interval and the verdict.")] = 0.999,
     seed: Seed = 0,
-    replay: Annotated[int | None, Option(help="Also show the trial with this number.")] = None,
+    replay: Annotated[
+        int | None, Option(min=0, help="Also show the trial with this number.")
+    ] = None,
     check_assumptions: Annotated[bool, Option(help="Refuse a world outside them.")] = True,
     header: Header = None,
     index: Index = None,

@@ -117,6 +117,11 @@ class Judge:
         return "exact" if exact else "searched"
 
     @property
+    def one_sided(self) -> bool:
+        """Whether it is proven that a higher empirical risk can only help the bound."""
+        return self.screen is not None and self.screen.ceilings is None
+
+    @property
     def only_points(self) -> bool:
         """Whether a trial fails exactly when the point mass on some model does."""
         linear = self._shortcut and self._shortcut.worst is self._shortcut.worst_point is not None

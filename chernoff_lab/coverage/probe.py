@@ -68,10 +68,11 @@ def _explained(name: str) -> Iterator[None]:
                 "jnp.where(x > 0, a, b), min and max with jnp.minimum and jnp.maximum, and "
                 "`and` and `or` with & and |"
             )
-        elif isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        elif isinstance(error, jax.errors.JAXTypeError) or "Tracer" in str(error):
             problem = (
                 "needs a plain number where the value is traced (n and delta are traced too). Use "
-                "jax.numpy, as in jnp.sqrt(x), in place of math, NumPy, float() or range(n)"
+                "jax.numpy, as in jnp.sqrt(x), in place of math, NumPy, float() or range(n). "
+                "To slice the sample, take its size from models.losses.shape"
             )
         else:
             problem = f"raised {type(error).__name__}: {str(error).rstrip('.')}"

@@ -39,7 +39,8 @@ def _advice(estimate: Estimate, tally: Tally, delta: float) -> str | None:
     if estimate.undecided:
         first = "" if tally.first_undecided is None else f" See replay({tally.first_undecided})."
         return (
-            f"The bound is NaN on some datasets, which rules out `holds` until it is mended.{first}"
+            "The bound is NaN, or a rule's weights are no distribution, on some datasets. "
+            f"That rules out `holds` until it is mended.{first}"
         )
     low, high = estimate.limits
     distance = abs(estimate.probability - delta)

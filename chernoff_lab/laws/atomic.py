@@ -110,13 +110,14 @@ class Atomic(Law):
         end = jnp.where(tilt < 0, self.high, self.low)
         asymptote = tilt * (self.mean - end)
         # About the mean the sum has no cancellation; about the end it cannot overflow.
-        centred = asymptote < 0.4 * math.log(jnp.finfo(asymptote.dtype).max)
+        largest = 0.4 * math.log(jnp.finfo(asymptote.dtype).max)
+        centred = asymptote < largest
         anchor = jnp.where(centred, self.mean, end)
 
         def term(loss: Array) -> Array:
             y = tilt * (anchor - loss)
-            if self.masses is not None:
-                y = jnp.where((loss < self.low) | (loss > self.high), 0, y)
+            if self.masses is not None:  # an atom of no mass may lie far outside the support
+                y = jnp.minimum(y, 1.1 * largest)
             return jnp.where(centred, exp_excess(y), jnp.exp(y))
 
         total = _average(term, self.atoms, self.masses, asymptote)

@@ -215,7 +215,7 @@ class Poisson(Law):
     support = (0.0, np.inf)
 
     def __init__(self, mean: Numbers) -> None:
-        self.mean = checks.positive("mean", mean)
+        self.mean = checks.nonnegative("mean", mean)
 
     @property
     def variance(self) -> Numbers:

@@ -86,7 +86,7 @@ class Law(eqx.Module):
 
             @functools.wraps(formula)
             def cgf(self: Law, tilt: Numbers) -> Numbers:
-                return anywhere(self, real(tilt))
+                return anywhere(self, _lined_up(self, real(tilt)))
 
             cls.cgf = cgf  # type: ignore[method-assign]
 
@@ -166,7 +166,7 @@ class Law(eqx.Module):
 
     def rate(self, gap: Numbers) -> Numbers:
         """The Cramér transform Λ*(gap): 0 for a negative gap, +∞ for an impossible one."""
-        return _rate(self, real(gap))
+        return _rate(self, _lined_up(self, real(gap)))
 
     def rate_inside(self, gap: Array) -> Array:
         """The rate of a gap known to be possible and at least 0. Override it with a formula."""
@@ -174,7 +174,7 @@ class Law(eqx.Module):
 
     def inverse_rate(self, level: Numbers) -> Numbers:
         """Λ*⁻¹(level). It saturates at mean − least loss."""
-        return _inverse_rate(self, legendre.checked_level(level))
+        return _inverse_rate(self, _lined_up(self, legendre.checked_level(level)))
 
     def rough_tilt(self, level: Array) -> Numbers:
         """A cheap guess at the tilt that attains the inverse rate, or 0 for none."""
@@ -252,6 +252,17 @@ class Law(eqx.Module):
         return type(self).__name__
 
 
+def _lined_up(law: Law, argument: Numbers) -> Numbers:
+    try:
+        np.broadcast_shapes(law.batch_shape, argument.shape)
+    except ValueError:
+        raise ValueError(
+            f"An argument of shape {argument.shape} does not broadcast against models of shape "
+            f"{law.batch_shape}. For a grid of values on every model, pass values[:, None]."
+        ) from None
+    return argument
+
+
 def spread_result(law: Law, argument: Numbers, result: Array) -> Array:
     return jnp.broadcast_to(result, jnp.broadcast_shapes(law.batch_shape, jnp.shape(argument)))
 
@@ -304,4 +315,4 @@ def searched_proxy(law: Law, sign: Array) -> Array:
     endless = ~bounded & ~(ratios[1] <= ratios[0] * (1 + 1e-6)) | ~jnp.isfinite(height)
     peak = ratio(law, jnp.where(endless, low, best))
     proxy = jnp.where(endless, jnp.inf, jnp.maximum(peak, law.variance))
-    return jnp.where(fixed.variance > 0, proxy, 0)
+    return jnp.where(fixed.variance == 0, 0, proxy)

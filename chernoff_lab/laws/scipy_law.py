@@ -10,7 +10,7 @@ from jax import Array
 
 from chernoff_lab.laws.atomic import Bernoulli, Discrete, lattice
 from chernoff_lab.laws.closed_form import Exponential, Gamma, Gaussian, Laplace, Poisson
-from chernoff_lab.laws.law import Law, spread_over
+from chernoff_lab.laws.law import INFINITE, Law, spread_over
 from chernoff_lab.laws.quantiles import Scored, quantiles_at, scores
 from chernoff_lab.laws.smooth import Beta, LogNormal, Pareto, Weibull
 from chernoff_lab.numerics.precision import Numbers
@@ -59,6 +59,28 @@ class Sampled(Law):
 
     def at_score(self, z: Array) -> Array:
         return self.quantiles.at_score(z)
+
+
+class Truncated(Discrete):
+    """A discrete law with no greatest value, listed as far as its mass is noticeable."""
+
+    least_tilt: Numbers  # below this, the values left out would matter
+    upper_variance_proxy = INFINITE
+
+    def __init__(self, listed: Discrete) -> None:
+        for name in ("atoms", "masses", "low", "high", "mean"):
+            setattr(self, name, getattr(listed, name))
+        rarest = np.min(
+            self.masses, 0, where=(self.atoms > self.mean) & (self.masses > 0), initial=1
+        )
+        self.least_tilt = np.minimum(np.log(rarest) + 25, 0) / np.maximum(self.high - self.mean, 1)
+
+    @property
+    def support(self) -> tuple[Numbers, Numbers]:
+        return self.low, np.inf
+
+    def cgf(self, tilt: Numbers) -> Numbers:
+        return jnp.where(tilt < self.least_tilt, jnp.inf, self.tail(tilt)[0])
 
 
 def _greatest_tilt(z: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -110,16 +132,17 @@ def _discrete(frozen: Any) -> Law:
             f"{frozen.dist.name} has no least value or has a heavy tail, so its values cannot be "
             "listed. Subclass Law instead."
         )
-    return lattice(frozen.pmf, low * 1.0, np.minimum(high, frozen.mean() + 80 * frozen.std() + 80))
+    if np.isfinite(high).all():
+        return lattice(frozen.pmf, low * 1.0, high)
+    return Truncated(lattice(frozen.pmf, low * 1.0, frozen.mean() + 80 * frozen.std() + 80))
 
 
 def from_scipy(frozen: Any) -> Law:
     """The law of a frozen SciPy distribution, such as `scipy.stats.halfnorm(scale=2)`.
 
-    Families that the lab has become its own laws. Any other continuous law is integrated through
-    its quantiles. On a side where it is unbounded, its CGF counts as infinite beyond the tilts
-    that those quantiles reach, and so its variance proxy there is infinite. A discrete law is cut
-    80 standard deviations above its mean.
+    Families that the lab has become its own laws. Any other is integrated through its quantiles,
+    or listed. On a side where it is unbounded, its CGF counts as infinite beyond the tilts that
+    those reach, and so its variance proxy there is infinite.
 
     >>> from scipy import stats
     >>> print(f"{from_scipy(stats.halfnorm()).mean:.9f}")

@@ -17,7 +17,7 @@ from jax import Array
 from chernoff_lab.numerics.checks import require
 from chernoff_lab.numerics.elementary import derivatives
 from chernoff_lab.numerics.precision import Numbers, is_traced, real
-from chernoff_lab.numerics.programs import evaluate
+from chernoff_lab.numerics.programs import evaluate, traceable
 
 Psi = Callable[[Array], Array]
 
@@ -220,7 +220,9 @@ def _anywhere(solver: Callable[[Psi, Numbers], Array], psi: Psi, target: Numbers
     if not callable(psi):
         raise ValueError(f"psi must be a function of the tilt, got {psi!r}.")
     # psi may hide traced values in its closure; only tracing it shows them.
-    if is_traced(target) or is_traced(jax.make_jaxpr(lambda tilt: psi(tilt))(1.0).consts):
+    with traceable():
+        hidden = jax.make_jaxpr(lambda tilt: psi(tilt))(1.0).consts
+    if is_traced(target, hidden):
         return solver(psi, target)
     return evaluate(partial(solver, psi), target)
 

@@ -7,7 +7,8 @@ changed, and would compile an equal bound afresh. Here the caller supplies the k
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -15,7 +16,8 @@ import numpy as np
 
 from chernoff_lab.numerics.precision import compiled, float64, to_numpy
 
-_MOST_PROGRAMS = 256
+_MOST_PROGRAMS = 64
+"""Each takes hundreds of memory mappings, and Linux allows a process about 65,000."""
 
 
 class _Slot:
@@ -49,10 +51,22 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
     return run
 
 
+@contextmanager
+def traceable() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JAXTypeError as error:
+        raise ValueError(
+            "This function is compiled, so it must be written with jax.numpy: use jnp.exp for "
+            "np.exp or math.exp, and jnp.where for `if`."
+        ) from error
+
+
 def evaluate(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a closure in float64, for NumPy. It is traced afresh, but compiled only if new."""
     with float64():
-        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        with traceable():
+            traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         inputs = jax.device_put((traced.consts, jax.tree.leaves(arguments)))
 
         def hoisted(constants: list[Any], leaves: list[Any]) -> list[Any]:

@@ -59,7 +59,7 @@ def every_point(evaluate: Callable[[Array], Array], models: Models) -> Array:
 
 
 def _unlike_points(nats: Array, gain: Array) -> Array:
-    """The best models, passing over any whose gain is close in sign and size to an earlier one's."""
+    """The best models, passing over any whose gain is close in sign and size to one taken."""
     order = jnp.arcsinh(nats)
 
     def take(order: Array, _: None) -> tuple[Array, Array]:

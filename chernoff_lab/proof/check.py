@@ -13,14 +13,18 @@ class Check:
     name: str
     passed: bool
     """False only if the step is contradicted beyond sampling error and rounding."""
-    figure: float
+    figure: float | None
     """One number for how tight the step is; `meaning` says what it is."""
     meaning: str
     table: pd.DataFrame
 
     @property
     def summary(self) -> str:
-        return self.meaning if math.isnan(self.figure) else f"{self.meaning} is {self.figure:.4g}"
+        if self.figure is None:
+            return self.meaning
+        return (
+            f"{self.meaning} is {'undefined' if math.isnan(self.figure) else f'{self.figure:.4g}'}"
+        )
 
     def __repr__(self) -> str:
         headline = f"{self.name}: {'passed' if self.passed else 'FAILED'}; {self.summary}"

@@ -83,4 +83,4 @@ def dominates(psi: Callable[..., Numbers], world: World) -> Check:
     excess = excess_over(psi, checked_world(world))
     table = pd.DataFrame([excess] if excess else [], columns=Excess._fields)
     summary = str(excess) if excess else "no model's CGF was found above psi"
-    return Check("ψ dominates the CGF", excess is None, np.nan, summary, table)
+    return Check("ψ dominates the CGF", excess is None, None, summary, table)

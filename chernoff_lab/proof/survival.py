@@ -10,7 +10,7 @@ from jax import Array
 from scipy import special
 
 from chernoff_lab.coverage.counter import drawn
-from chernoff_lab.coverage.exact.states import distinct_laws
+from chernoff_lab.coverage.exact.states import alike
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.laws.tilted import Family, tilted_family
@@ -33,12 +33,13 @@ class Model(NamedTuple):
 
 def representatives(world: World, most: int) -> list[Model]:
     """One model of each law; if there are too many, those at even steps through the prior."""
-    groups = [(law, at) for law, at in distinct_laws(world) if world.prior[at].any()]
-    weights = np.array([world.prior[at].sum() for _, at in groups])
+    groups = [at for at in alike(world) if world.prior[at].any()]
+    weights = np.array([world.prior[at].sum() for at in groups])
     if len(groups) > most:
         steps = np.searchsorted(np.cumsum(weights), (np.arange(most) + 0.5) / most)
         weights = np.bincount(steps, minlength=len(groups)) / most
-    return [Model(int(at[0]), law, w) for (law, at), w in zip(groups, weights, strict=True) if w]
+    chosen = [(int(at[0]), weight) for at, weight in zip(groups, weights, strict=True) if weight]
+    return [Model(number, world.model_law(number), weight) for number, weight in chosen]
 
 
 class Effort(NamedTuple):

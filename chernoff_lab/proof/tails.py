@@ -67,7 +67,8 @@ def theorem_6(
 ) -> Check:
     """P(g ≥ a) ≤ exp(−nΛ*(a)), and the exponent is tight: −ln P / nΛ*(a) falls to 1 as n grows.
 
-    The gap a is by default the one at which each model's rate is 0.05.
+    The gap a is by default the one at which each model's rate is 0.05. One at or past a model's
+    greatest gap is replaced by one just short of that; the table shows the gap used.
     """
     sizes, tables = [_size(size) for size in np.atleast_1d(np.array(n, object))], []
     for model in _chosen(world, models):

@@ -77,8 +77,7 @@ class Correlated(World):
         copula = _Copula(self.truth("scored_law"), self.correlation)
         return [Source(copula, np.arange(self.count), type(self.law) is Gaussian)]
 
-    def _tilt(self, n: int) -> Tilting:
-        ladder = Ladder.of(self.truth("fast_law"), n)
+    def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         maps = ScoreMaps.of(self.law, ladder.tilts)
         (source,) = self.sources(n)
         source = dataclasses.replace(source, origin=dataclasses.replace(source.origin, maps=maps))

@@ -44,8 +44,7 @@ class Independent(World):
     def sources(self, n: int) -> list[Source]:
         return [Source(law, places, law.sums_directly(n)) for law, places in families(self.law)]
 
-    def _tilt(self, n: int) -> Tilting:
-        ladder = Ladder.of(self.truth("fast_law"), n)
+    def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         sources, cgfs = [], ladder.cgfs.copy()
         for law, places in families(self.law):
             family = tilted_family(law, ladder.tilts[:, places])

@@ -16,7 +16,7 @@ from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, portable
 from chernoff_lab.numerics.scalar import count_below
 from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
-from chernoff_lab.worlds.tilting import Ladder, Proposal, Tilting
+from chernoff_lab.worlds.tilting import SCORES, Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
@@ -54,13 +54,14 @@ class _Rows(eqx.Module):
 
 class _TiltedRows(eqx.Module):
     table: Array
-    excesses: Array  # each column less its least entry, as (columns, rows)
+    columns: Numbers  # (columns, rows)
     tilts: Numbers
+    ends: Numbers  # the loss that each tilt favours most, so that no chance overflows
 
     def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> _Rows:
         column, rung = proposal.single(key, trials)
-        tilt, excess = self.tilts[rung, column], self.excesses[column[..., 0]]
-        chances = jnp.exp(-tilt * excess + jnp.minimum(tilt, 0) * self.excesses.max(1)[column])
+        excess = self.columns[column[..., 0]] - self.ends[rung, column]
+        chances = jnp.exp(-self.tilts[rung, column] * excess)
         return _Rows(self.table, chances, jnp.cumsum(chances, -1))
 
 
@@ -113,12 +114,13 @@ class LossTable(World):
             sampler.sketch = Sketch(Sampler([source], levels, n, depth, seed), self.law.low, step)
         return sampler
 
-    def _tilt(self, n: int) -> Tilting:
+    def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         # One more column, the prior's average loss, lets all the models be tilted at once.
-        table = np.asarray(self.law.atoms, float)
-        columns = np.column_stack([table, table @ self.prior])
-        ladders = Ladder.of(self.truth("fast_law"), n), Ladder.of(Empirical(columns[:, -1:]), n)
-        ladder = Ladder(*(np.concatenate(parts, -1) for parts in zip(*ladders, strict=True)))
-        rows = _TiltedRows(self.law.atoms, (columns - columns.min(0)).T, ladder.tilts)
+        table = np.asarray(self.law.atoms)
+        columns = np.vstack([table.T, table @ self.prior])
+        blend = Ladder.of(Empirical(columns[-1:].T), n, SCORES * ladder.tilts.any(1))
+        ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
+        ends = np.where(ladder.tilts > 0, columns.min(1), columns.max(1))
+        rows = _TiltedRows(self.law.atoms, columns, ladder.tilts, ends)
         source = Source(rows, np.arange(self.count), self.law.sums_directly(n))
         return Tilting(n, ladder, [source], False, blend=self.prior, width=len(table) // 8)

@@ -64,7 +64,7 @@ class Ladder(NamedTuple):
     cgfs: np.ndarray
 
     @classmethod
-    def of(cls, law: Law, n: int, scores: np.ndarray = SCORES) -> "Ladder":
+    def of(cls, law: Law, n: int, scores: np.ndarray) -> "Ladder":
         return cls(*_aim(law, scores[:, None], np.float64(n)))
 
 

@@ -10,11 +10,12 @@ from chernoff_lab.laws import Law
 from chernoff_lab.laws.interpolated import lower_half, with_fast_cgf
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.laws.stack import families, side_by_side
+from chernoff_lab.laws.vetting import vet
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.worlds.drawing import Depth, Sampler, Source
 from chernoff_lab.worlds.models import OBSERVED, Models
-from chernoff_lab.worlds.tilting import Tilting
+from chernoff_lab.worlds.tilting import SCORES, Ladder, Tilting
 
 MOST_MODELS = 10**6
 
@@ -44,6 +45,7 @@ class World:
     def __init__(
         self, law: Law, prior: Numbers | None, features: Mapping[str, Numbers] | None
     ) -> None:
+        vet(law)
         self.law = law
         (self.count,) = law.batch_shape
         if prior is None:
@@ -54,7 +56,7 @@ class World:
             for name, values in (features or {}).items()
         }
         self._truth: dict[str, Any] = {}
-        self._tilting: Tilting | None = None
+        self._tilting: tuple[tuple[int, bool], Tilting] | None = None
         if not np.isfinite(self.truth("risk")).all():
             raise ValueError(f"Every model needs a finite mean loss, and {law.name} has none.")
 
@@ -71,13 +73,16 @@ class World:
         """What draws this world's losses; between them, the sources cover every model once."""
         raise NotImplementedError
 
-    def tilting(self, n: int) -> Tilting:
+    def tilting(self, n: int, both_sides: bool) -> Tilting:
         """The ways to tilt this world's data. Raises `Unavailable` if there are none."""
-        if self._tilting is None or self._tilting.n != n:
-            self._tilting = self._tilt(n)
-        return self._tilting
+        kept = self._tilting
+        if kept is None or kept[0] != (n, both_sides):
+            law = self.truth("fast_law" if both_sides else "lower_law")
+            scores = SCORES if both_sides else SCORES.clip(0)
+            kept = self._tilting = (n, both_sides), self._tilt(n, Ladder.of(law, n, scores))
+        return kept[1]
 
-    def _tilt(self, n: int) -> Tilting:
+    def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         raise Unavailable(f"{type(self).__name__} has no tilted sampler")
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:

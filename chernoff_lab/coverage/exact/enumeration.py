@@ -8,7 +8,7 @@ import numpy as np
 from chernoff_lab.coverage.exact.states import (
     MOST_CELLS,
     States,
-    distinct_laws,
+    alike,
     samples_of,
     states_of,
 )
@@ -45,8 +45,9 @@ def _independent_groups(judge: Judge, symmetric: bool, cheap: bool) -> list[_Gro
     world = judge.world
     traits = [world.prior, *world.features.values()] if symmetric else [np.arange(world.count)]
     listed, datasets = [], 1.0
-    for law, models in distinct_laws(world, *traits):
-        states = states_of(law, judge.n, judge.depth)
+    _check_work(judge, world.count, cheap)  # identical coins tossed once have that many outcomes
+    for models in alike(world, *traits):
+        states = states_of(world.model_law(models[0]), judge.n, judge.depth)
         ways = multiset_count(len(models), len(states.log_masses))
         datasets *= ways
         _check_work(judge, datasets if ways * len(models) <= 4 * MOST_CELLS else math.inf, cheap)

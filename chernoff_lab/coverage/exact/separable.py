@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chernoff_lab.coverage.exact.states import distinct_laws, states_of
+from chernoff_lab.coverage.exact.states import alike, states_of
 from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
@@ -90,7 +90,8 @@ def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
         else 1
     )
     listed: dict[int, tuple[Law, np.ndarray, np.ndarray | None]] = {}
-    for law, models in distinct_laws(world):
+    for models in alike(world):
+        law = world.model_law(models[0])
         try:
             data, log_masses = states_of(law, n, Depth.SUMS)
             grid, masses = data["empirical_risk"][:, 0], np.exp(log_masses)

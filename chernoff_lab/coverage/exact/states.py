@@ -55,15 +55,14 @@ def states_of(law: Law, n: int, depth: Depth) -> States:
     return States({"empirical_risk": np.clip(sums[kept, None] / n, low, high)}, log_masses[kept])
 
 
-def distinct_laws(world: World, *traits: np.ndarray) -> list[tuple[Law, np.ndarray]]:
-    """Each law in the world with the models that have it, split further by any other traits."""
-    groups = []
+def alike(world: World, *traits: np.ndarray) -> list[np.ndarray]:
+    """The models in groups that have one law, and are equal in any other traits."""
+    groups: list[np.ndarray] = []
     for law, places in families(world.law):
         leaves = [np.reshape(leaf, (-1, len(places))) for leaf in jax.tree.leaves(law)]
         columns = np.ascontiguousarray(np.vstack([*leaves, *(t[places] for t in traits)]).T, float)
         members: dict[bytes, list[int]] = {}
-        for index, column in enumerate(columns):
-            members.setdefault(column.tobytes(), []).append(index)
-        host = jax.tree.map(np.asarray, law)
-        groups += [(host.model(same[0]), places[same]) for same in members.values()]
+        for model, column in zip(places, columns, strict=True):
+            members.setdefault(column.tobytes(), []).append(model)
+        groups += map(np.array, members.values())
     return groups

@@ -24,7 +24,7 @@ class Aim:
     def __init__(self, judges: Sequence[Judge], seed: int) -> None:
         first = judges[0]
         self._world, self._depth, self._seed = first.world, first.depth, seed
-        self._tilting = tilting = first.world.tilting(first.n)
+        self._tilting = tilting = first.world.tilting(first.n, not all(j.one_sided for j in judges))
         self._streams = itertools.count(2)
         for judge in judges:
             breaking.check_heavy_tails(judge, tilting, self._typical())

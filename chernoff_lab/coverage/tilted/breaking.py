@@ -59,7 +59,7 @@ def check_heavy_tails(judge: Judge, tilting: Tilting, typical: Data) -> None:
     low, high = world.truth("support")
     for sign, end, rung in ((1, high, UNTILTED - 1), (-1, low, UNTILTED + 1)):
         heavy = np.isinf(end) & (tilting.ladder.tilts[rung, : world.count] == 0) & (world.prior > 0)
-        if not heavy.any():
+        if not heavy.any() or (sign > 0 and judge.one_sided):
             continue
         scale = np.fmin(np.sqrt(world.truth("variance")), world.truth("gap_range")[1])
         calm = _with_gaps(judge, typical, np.zeros((1, world.count)))
