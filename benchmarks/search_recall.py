@@ -69,7 +69,7 @@ def compare(family, count, wanted, seed=0):
 
 
 if __name__ == "__main__":
-    wanted = int(sys.argv[1]) if sys.argv[1:] else 1000
+    wanted = int(sys.argv[1]) if sys.argv[1:] else 625
     print(
         f"{'family':<10}{'models':>7}{'violations':>12}{'missed':>8}{'invented':>10}{'seconds':>9}"
     )

@@ -271,6 +271,11 @@ def test_certain_and_impossible_events():
     assert (certain.verdict, certain.probability) == ("refuted", 1)
 
 
+def test_a_curve_on_which_nothing_can_fail():
+    frame = cl.curve(THEOREM_8, coins([0.1, 0.2]), 5, [1e-3, 1e-2], trials=500, method="tilted")
+    assert frame.upper.tolist() == [0, 0]
+
+
 def test_tilting_where_only_diffuse_posteriors_fail():
     setting = bounds.fixed_tilt(1), coins([0.5] * 12), 5, 0.3
     assert_measures(

@@ -8,6 +8,7 @@ from scipy import stats
 import chernoff_lab as cl
 from chernoff_lab import laws
 from chernoff_lab.coverage.counter import drawn
+from chernoff_lab.coverage.sieve import take
 from chernoff_lab.numerics.noise import philox
 from chernoff_lab.worlds.drawing import Depth
 
@@ -147,6 +148,16 @@ def test_a_trial_depends_on_its_number_and_not_on_its_block():
     alone = [drawn(sampler, numbers[[i]])["empirical_risk"][0] for i in range(4)]
     np.testing.assert_array_equal(together, alone)
     assert len(np.unique(together)) == together.size
+
+
+def test_rows_fetched_from_an_accelerator_are_the_same_rows(monkeypatch):
+    block = (
+        cl.worlds.Independent(laws.Gaussian([0, 1])).sampler(9, Depth.SUMS, 0).draw(np.arange(99))
+    )
+    rows = np.arange(3, 99, 7)
+    on_host = take(block, rows)["empirical_risk"]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    np.testing.assert_array_equal(take(block, rows)["empirical_risk"], on_host)
 
 
 def test_expectations_find_jumps_and_heavy_tails():

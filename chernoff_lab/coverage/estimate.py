@@ -90,6 +90,8 @@ def from_weights(tally: Tally, heaviest: float, error: float) -> Estimate:
     spread = math.sqrt(max(squares / trials - mean**2, 0) / trials)
     flags = tally.undecided > 0, tally.vacuous == trials
     estimate = Estimate("tilted", min(mean, 1), spread, (low, high), (low, high), *flags)
+    if tally.violations == trials:  # as far as can be seen it is certain, whatever the weights
+        return Estimate("tilted", 1.0, 0.0, (low, 1.0), (low, 1.0), *flags)
     if squares == 0:
         none = "No dataset can break the bound." if heaviest == 0 else "No tilted trial failed."
         return estimate.noting(none)

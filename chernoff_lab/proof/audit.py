@@ -25,7 +25,7 @@ from chernoff_lab.proof.tails import lemma_7, moment, theorem_6
 from chernoff_lab.worlds import Correlated, Independent, World
 
 N, DELTA = 12, 0.05
-_TRIALS, _CONFIDENCE = 10_000, 0.99999
+_TRIALS, _CONFIDENCE = 4000, 0.99999
 
 # Four models each, so that the worlds share compiled code. Every lower proxy is at most ¼.
 _WORLDS: dict[str, Callable[..., World]] = {

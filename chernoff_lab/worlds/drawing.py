@@ -19,7 +19,7 @@ from chernoff_lab.numerics.noise import Noise, key_from
 from chernoff_lab.numerics.precision import Numbers, compiled, float64
 
 MOST_EXAMPLES = 10**9
-MOST_SAMPLE_CELLS = 2**25
+MOST_SAMPLE_CELLS = 2**24
 _GROUP = 4  # examples that share one call of the generator
 _SEGMENT = 256  # groups that one row of a tile sums; a longer sample is spread over several rows
 

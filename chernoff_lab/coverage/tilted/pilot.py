@@ -159,8 +159,9 @@ def fit(world: World, tilting: Tilting, breaking: np.ndarray, failures: Failures
     for turn in range(_MOST_ROUNDS):
         trials = PILOT_TRIALS * (2 if len(proposal.shares) else 1)
         gaps = failures(proposal, trials)
-        if not len(gaps):
-            break
+        if not len(gaps):  # there is nothing to fit to
+            unfitted = Proposal(normalised(singles), shares[:0], starts[:0], classes)
+            return proposal if turn else unfitted
         log_weights = proposal.log_weights(tilting, gaps)
         weights, healthy = _tempered(log_weights), _effective(log_weights) > _HEALTHY * trials
         if turn == 0 and len(starts):
