@@ -19,7 +19,7 @@ from chernoff_lab.numerics.precision import Numbers, float64, is_traced, portabl
 from chernoff_lab.numerics.scalar import count_below
 
 MOST_CELLS = 2**29
-_CHUNK = 2**18  # terms summed at a time, so that they stay in cache
+_CHUNK = 200_000  # terms summed at a time, so that they stay in cache
 _FEW_ATOMS = 32
 DRAWS_PER_ATOM = 10
 """Drawing how often an atom occurs costs about as much as this many single losses."""
