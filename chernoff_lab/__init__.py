@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from chernoff_lab.bounds import assume, controls
     from chernoff_lab.bounds.cgf import cgf_bound
     from chernoff_lab.bounds.claim import Bound
-    from chernoff_lab.bounds.decorators import bound, inequality
+    from chernoff_lab.bounds.decorators import black_box, bound, inequality, learned_prior, lemma
     from chernoff_lab.coverage.report import Report
     from chernoff_lab.coverage.verify import Interrupted, verify
     from chernoff_lab.files import read_losses
@@ -35,12 +35,15 @@ _HOMES = {
     "Interrupted": "coverage.verify",
     "Report": "coverage.report",
     "binary_kl": "numerics.kl",
+    "black_box": "bounds.decorators",
     "bound": "bounds.decorators",
     "cgf_bound": "bounds.cgf",
     "curve": "studies.sweep",
     "inequality": "bounds.decorators",
     "inverse_rate": "numerics.legendre",
     "kl_inverse": "numerics.kl",
+    "learned_prior": "bounds.decorators",
+    "lemma": "bounds.decorators",
     "rate": "numerics.legendre",
     "read_losses": "files",
     "sweep": "studies.sweep",
@@ -53,6 +56,7 @@ __all__ = [
     "Report",
     "assume",
     "binary_kl",
+    "black_box",
     "bound",
     "bounds",
     "cgf_bound",
@@ -62,6 +66,8 @@ __all__ = [
     "inverse_rate",
     "kl_inverse",
     "laws",
+    "learned_prior",
+    "lemma",
     "posteriors",
     "proof",
     "rate",

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from chernoff_lab.worlds import World
 from chernoff_lab.worlds.models import Models
 
 
+class Hint(NamedTuple):
+    """Where a search should look for worlds. Only the objection decides which ones count."""
+
+    losses: tuple[float, float] = (-np.inf, np.inf)
+    ends_only: bool = False
+    family: type[Law] = Law
+    least_n: int = 1
+    one_model: bool = False
+    limits_scale: bool = False
+    """Whether a world that it rules out may be admitted once its losses are rescaled."""
+    reads_setting: bool = False
+    """Whether it may depend on n and δ in ways that are not stated here."""
+
+
 @dataclass(frozen=True)
 class Assumption:
     needs: str
@@ -22,6 +37,7 @@ class Assumption:
     """Why a world, n and δ do not meet it, or None if they do."""
     binding: bool = False
     """Whether the claim is meaningless without it, so that it is checked even for a misuse."""
+    hint: Hint = field(default_factory=Hint)
 
     def __repr__(self) -> str:
         return self.needs
@@ -57,7 +73,7 @@ def check(name: str, assumes: Sequence[Assumption], world: World, n: int, delta:
 
 
 def _each_model(
-    needs: str, holds: Callable[[World], Numbers], fault: Callable[[World, int], str]
+    needs: str, holds: Callable[[World], Numbers], fault: Callable[[World, int], str], **hint: Any
 ) -> Assumption:
     def objection(world: World, n: int, delta: float) -> str | None:
         broken = ~np.asarray(holds(world)) & (world.prior > 0)
@@ -66,7 +82,7 @@ def _each_model(
         index = int(broken.argmax())
         return f"model {index} ({world.model_law(index).name}) {fault(world, index)}"
 
-    return Assumption(needs, objection)
+    return Assumption(needs, objection, hint=Hint(**hint))
 
 
 def _losses(world: World, index: int) -> str:
@@ -85,7 +101,7 @@ def bounded(low: float, high: float) -> Assumption:
         rounding = 4e-16 * np.abs([low, high])  # an affine map may miss its end by a last digit
         return (least >= low - rounding[0]) & (greatest <= high + rounding[1])
 
-    return _each_model(f"losses in [{low:g}, {high:g}]", holds, _losses)
+    return _each_model(f"losses in [{low:g}, {high:g}]", holds, _losses, losses=(low, high))
 
 
 def _is_zero_one(world: World) -> Numbers:
@@ -114,15 +130,18 @@ def _finite(needs: str, fact: str) -> Assumption:
 finite_cgf = _each_model(
     "a CGF that is finite at some positive tilt", _has_cgf, lambda *_: "has a heavy lower tail"
 )
-nonnegative = Assumption("non-negative losses", bounded(0, np.inf).objection)
+nonnegative = dataclasses.replace(bounded(0, np.inf), needs="non-negative losses")
 unit_interval = bounded(0, 1)
-zero_one = _each_model("0–1 losses", _is_zero_one, lambda *_: "takes other values")
+zero_one = _each_model(
+    "0–1 losses", _is_zero_one, lambda *_: "takes other values", losses=(0, 1), ends_only=True
+)
 sub_gaussian = _finite("losses that are sub-Gaussian in both tails", "variance_proxy")
 lower_sub_gaussian = _finite("a sub-Gaussian lower tail", "lower_variance_proxy")
 finite_variance = _finite("a finite variance", "variance")
 one_model = Assumption(
     "a single model",
-    lambda world, *_: f"the world has {k}" if (k := np.count_nonzero(world.prior)) > 1 else None,
+    lambda world, *_: f"the world has {world.size:g}" if world.size > 1 else None,
+    hint=Hint(one_model=True),
 )
 
 
@@ -133,7 +152,7 @@ def cgf_below(psi: Callable[..., Numbers]) -> Assumption:
         excess = excess_over(psi, world)
         return None if excess is None else str(excess)
 
-    return Assumption("a CGF at most psi", objection)
+    return Assumption("a CGF at most psi", objection, hint=Hint(limits_scale=True))
 
 
 def family(kind: type[Law]) -> Assumption:
@@ -147,12 +166,18 @@ def family(kind: type[Law]) -> Assumption:
             result[places] = isinstance(law, kind)
         return result
 
-    return _each_model(f"{kind.__name__} losses", holds, lambda *_: "is of another family")
+    return _each_model(
+        f"{kind.__name__} losses", holds, lambda *_: "is of another family", family=kind
+    )
 
 
 def n_at_least(least: int) -> Assumption:
     least = checks.whole("n_at_least's argument", least, 1, np.inf)
-    return Assumption(f"n ≥ {least}", lambda _, n, delta: f"n is {n}" if n < least else None)
+    return Assumption(
+        f"n ≥ {least}",
+        lambda _, n, delta: f"n is {n}" if n < least else None,
+        hint=Hint(least_n=least),
+    )
 
 
 def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") -> Assumption:
@@ -167,7 +192,8 @@ def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") ->
             )
         return None if holds.all() else f"it is false at n = {n}, delta = {delta:g}"
 
-    return Assumption(needs or "its stated condition", objection)
+    hint = Hint(limits_scale=True, reads_setting=True)
+    return Assumption(needs or "its stated condition", objection, hint=hint)
 
 
 def binding(assumption: Assumption) -> Assumption:

@@ -176,6 +176,7 @@ def cgf_bound(
     name: str = "cgf_bound",
     source: str = "",
     posterior: Any = "worst-case",
+    kind: str = "high-probability",
 ) -> Bound:
     """The bound gap ≤ (level + E_ρ ψ(λ))/λ, at the best λ or at a fixed `tilt`.
 
@@ -195,5 +196,5 @@ def cgf_bound(
         return cgf_claim(psi, level, tilt, assumes, trusted=False)
 
     statement = "g ≤ (level + E_ρψ(λ))/λ"
-    bound = Bound(name, recipe, inspect.signature(recipe), statement, source, posterior)
+    bound = Bound(name, recipe, inspect.signature(recipe), statement, source, posterior, kind=kind)
     return bound if tilt is None else bound(tilt)

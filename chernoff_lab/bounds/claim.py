@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -17,6 +17,14 @@ from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 Sides = Callable[[Posterior, Models, Array, Array], tuple[Numbers, Numbers]]
+KINDS = ("high-probability", "expectation", "single-draw", "anytime", "lemma")
+
+
+class Learning(NamedTuple):
+    """A prior that a posterior rule learns on a share of the sample."""
+
+    rule: Any
+    share: float
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,25 @@ class Bound:
     posterior: Any = "worst-case"
     arguments: Mapping[str, Any] = field(default_factory=dict)
     built_in: bool = False
+    kind: str = "high-probability"
+    learning: Learning | None = None
+    opaque: Callable[..., Any] | None = None
+    """A black box's own function. Its claim's `sides` is that, with the parameters filled in."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"kind must be one of {', '.join(KINDS[:-1])}, got {self.kind!r}.")
+
+    def restated(self, *, kind: str | None = None, posterior: Any = None) -> "Bound":
+        """The same formula as a claim of another kind, or for other posteriors."""
+        if self.opaque or "lemma" in (kind, self.kind):
+            raise ValueError(f"{self} cannot be restated: black boxes and lemmas have one kind.")
+        return dataclasses.replace(
+            self,
+            name=self.name if kind in (None, self.kind) else f"{self.name}[{kind}]",
+            kind=kind or self.kind,
+            posterior=self.posterior if posterior is None else posterior,
+        )
 
     def __call__(self, *values: Any, **named: Any) -> "Bound":
         try:
@@ -103,14 +130,14 @@ def first_paragraph(function: Callable[..., Any]) -> str:
 
 
 def catalogued(
-    source: str, posterior: str = "worst-case"
+    source: str, posterior: str = "worst-case", **scope: Any
 ) -> Callable[[Callable[..., Claim]], Bound]:
     """Turns a function from parameters to a claim into a bound, stated in its docstring."""
 
     def decorate(recipe: Callable[..., Claim]) -> Bound:
         signature, statement = inspect.signature(recipe), first_paragraph(recipe)
         bound = Bound(
-            recipe.__name__, recipe, signature, statement, source, posterior, built_in=True
+            recipe.__name__, recipe, signature, statement, source, posterior, built_in=True, **scope
         )
         object.__setattr__(bound, "__doc__", recipe.__doc__)
         return bound

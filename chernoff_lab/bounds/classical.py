@@ -23,14 +23,14 @@ from chernoff_lab.numerics.elementary import log_sum_exp
 from chernoff_lab.numerics.kl import binary_kl
 from chernoff_lab.numerics.legendre import inverse_transform
 from chernoff_lab.numerics.precision import Numbers
-from chernoff_lab.numerics.programs import evaluate
+from chernoff_lab.numerics.programs import evaluate, remembered
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 Comparator = Callable[[Array, Array], Array]
 
 
-def _maurer(kl: Array, n: Array, delta: Array) -> Array:
+def maurer(kl: Array, n: Array, delta: Array) -> Array:
     return (kl + jnp.log(2 * jnp.sqrt(n) / delta)) / n
 
 
@@ -43,11 +43,9 @@ def largest_sub_gaussian(models: Models, tilt: Array) -> Array:
     )
 
 
-def prior_log_moment(models: Models, exponents: Array) -> Array:
+def prior_log_moment(log_prior: Array, exponents: Array) -> Array:
     """ln E_π exp(exponents)."""
-    return log_sum_exp(
-        jnp.where(models.log_prior > -jnp.inf, models.log_prior + exponents, -jnp.inf)
-    )
+    return log_sum_exp(jnp.where(log_prior > -jnp.inf, log_prior + exponents, -jnp.inf))
 
 
 def kl_claim(level: Level, assumes: Assumptions) -> Claim:
@@ -64,13 +62,13 @@ def kl_claim(level: Level, assumes: Assumptions) -> Claim:
 @catalogued("McAllester (2003)")
 def mcallester() -> Claim:
     """g ≤ √((K + ln(2√n/δ))/2n)."""
-    return cgf_claim(lambda tilt: tilt**2 / 8, _maurer, None, assume.unit_interval)
+    return cgf_claim(lambda tilt: tilt**2 / 8, maurer, None, assume.unit_interval)
 
 
 @catalogued("Seeger (2002), Maurer (2004)")
 def seeger() -> Claim:
     """kl(L̂‖L) ≤ (K + ln(2√n/δ))/n."""
-    return kl_claim(_maurer, assume.unit_interval)
+    return kl_claim(maurer, assume.unit_interval)
 
 
 @catalogued("Alquier, Ridgway and Chopin (2016); Germain et al. (2016)")
@@ -79,7 +77,7 @@ def alquier(tilt: float) -> Claim:
 
     def psi(models: Models, tilt: Array) -> Array:
         n = models.read("n")
-        return prior_log_moment(models, n * models.lower_cgf(tilt)) / n
+        return prior_log_moment(models.log_prior, n * models.lower_cgf(tilt)) / n
 
     return cgf_claim(psi, plain_complexity, tilt, assume.finite_cgf)
 
@@ -111,11 +109,9 @@ def _binomial_log_moment(function: Comparator, models: Models, n: int) -> Number
             f"comparator sums over n + 1 counts for each model, and {n:,} × {models.count:,} is "
             "past its limit of 1e9 terms. Lower n, or state the moment in a @cl.inequality."
         )
-    size = max(2**16 // models.count, 1)
+    size = max(2**11 // models.count, 8)
 
-    def log_moment(n: Array) -> Array:
-        risk = jnp.asarray(models.risk)
-
+    def log_moment(n: Array, risk: Array, log_prior: Array) -> Array:
         def add_counts(index: Array, total: Array) -> Array:
             k = index * size + jnp.arange(size, dtype=float)[:, None]
             log_mass = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
@@ -125,13 +121,14 @@ def _binomial_log_moment(function: Comparator, models: Models, n: int) -> Number
             return jnp.logaddexp(total, log_sum_exp(jnp.where(possible, terms, -jnp.inf), 0))
 
         chunks, nothing = (n // size + 1).astype(int), jnp.full_like(risk, -jnp.inf)
-        return prior_log_moment(models, jax.lax.fori_loop(0, chunks, add_counts, nothing))
+        return prior_log_moment(log_prior, jax.lax.fori_loop(0, chunks, add_counts, nothing))
 
-    return evaluate(log_moment, np.float64(n))
+    truth = models.risk, models.log_prior
+    return evaluate(log_moment, np.float64(n), *truth, key=("moment", function))
 
 
 def _jointly_convex(function: Comparator) -> Assumption:
-    def objection(*_: object) -> str | None:
+    def objection() -> str | None:
         rng = np.random.default_rng(0)
         first, far = rng.beta(0.4, 0.4, (2, 2, 4096)).clip(1e-9, 1 - 1e-9)
         second = first + (far - first) * 10 ** rng.uniform(-3, 0, 4096)
@@ -145,7 +142,11 @@ def _jointly_convex(function: Comparator) -> Assumption:
             else None
         )
 
-    return Assumption("a jointly convex F", objection, binding=True)  # the screen relies on it
+    return Assumption(
+        "a jointly convex F",
+        lambda *_: remembered(("convex", function), objection),
+        binding=True,  # the screen relies on it
+    )
 
 
 @catalogued("Rivasplata et al. (2020)")

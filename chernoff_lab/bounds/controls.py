@@ -10,20 +10,27 @@ from jax.scipy.special import ndtri
 from chernoff_lab import laws
 from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.cgf import cgf_claim, complexity, plain_complexity
-from chernoff_lab.bounds.claim import Bound, Claim, catalogued
-from chernoff_lab.bounds.classical import prior_log_moment
-from chernoff_lab.bounds.decorators import upper_bound
+from chernoff_lab.bounds.claim import Bound, Claim, Learning, catalogued
+from chernoff_lab.bounds.classical import chernoff, largest_sub_gaussian, prior_log_moment, seeger
+from chernoff_lab.bounds.decorators import moment_claim, upper_bound
 from chernoff_lab.bounds.linear import penalised
+from chernoff_lab.numerics.kl import binary_kl
 from chernoff_lab.numerics.legendre import inverse_transform
-from chernoff_lab.worlds import Independent, World
+from chernoff_lab.worlds import Exchangeable, Independent, World
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 __all__ = [
+    "chernoff_for_all_n",
+    "chi_square_with_log",
+    "kl_for_log_ratio",
+    "lost_factor_in_expectation",
+    "maurer_without_two",
     "misprinted_alquier",
     "no_complexity",
     "plug_in_cgf",
     "prior_after_data",
+    "prior_from_all_data",
     "refutations",
     "variance_for_proxy",
     "wald",
@@ -36,7 +43,7 @@ def misprinted_alquier(tilt: float) -> Claim:
 
     def psi(models: Models, tilt: Array) -> Array:
         n = models.read("n")
-        return prior_log_moment(models, n * models.lower_cgf(tilt / n)) / n
+        return prior_log_moment(models.log_prior, n * models.lower_cgf(tilt / n)) / n
 
     return cgf_claim(psi, plain_complexity, tilt, assume.finite_cgf)
 
@@ -92,6 +99,60 @@ def wald() -> Claim:
     return upper_bound(bound, [assume.zero_one, assume.one_model])
 
 
+@catalogued("Xu and Raginsky (2017), misapplied", posterior="gibbs", kind="expectation")
+def lost_factor_in_expectation() -> Claim:
+    """`xu_raginsky` without its factor 2: E g ≤ √(σ² E K/n)."""
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        proxy = 2 * largest_sub_gaussian(models, jnp.ones(()))
+        return rho.mean(models.empirical_risk) + jnp.sqrt(proxy * models.over_datasets(rho.kl) / n)
+
+    return upper_bound(bound, assume.lower_sub_gaussian)
+
+
+@catalogued("A single-draw bound, misapplied", posterior="gibbs", kind="single-draw")
+def kl_for_log_ratio(tilt: float) -> Claim:
+    """`single_draw` with the posterior's KL in place of the drawn model's log density ratio."""
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        level = plain_complexity(rho.kl, n, delta)
+        return rho.mean(models.empirical_risk) + (level + rho.mean(models.lower_cgf(tilt))) / tilt
+
+    return upper_bound(bound, assume.finite_cgf)
+
+
+@catalogued("Chernoff (1952), misapplied", kind="anytime")
+def chernoff_for_all_n() -> Claim:
+    """`chernoff`, which holds at each n, claimed for every n at once."""
+    return chernoff.recipe()
+
+
+@catalogued("Seeger (2002), misapplied", learning=Learning("erm", 1.0))
+def prior_from_all_data() -> Claim:
+    """`seeger`, with its prior put on the model that does best on the same sample."""
+    return seeger.recipe()
+
+
+@catalogued("Alquier and Guedj (2018), misapplied")
+def chi_square_with_log() -> Claim:
+    """`chi_square` with 2 ln(1/δ) for 1/δ, as if a variance gave an exponential tail."""
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        spread = rho.prior_mean(models.variance) * (1 + rho.chi_square)
+        return rho.mean(models.empirical_risk) + jnp.sqrt(-2 * spread * jnp.log(delta) / n)
+
+    return upper_bound(bound, assume.finite_variance)
+
+
+@catalogued("Maurer (2004), misapplied", posterior="prior", kind="lemma")
+def maurer_without_two() -> Claim:
+    """`maurer_moment` with √n for 2√n."""
+    return moment_claim(
+        lambda models, n: (n * binary_kl(models.empirical_risk, models.risk), jnp.sqrt(n)),
+        assume.unit_interval,
+    )
+
+
 class Refutation(NamedTuple):
     control: Bound
     world: World
@@ -100,7 +161,7 @@ class Refutation(NamedTuple):
 
 
 def refutations() -> list[Refutation]:
-    """Each control, with a setting in which it fails more often than δ."""
+    """Each control, with a setting in which it is refuted."""
     coins = Independent(laws.Bernoulli(np.full(100, 0.5)))
     return [
         Refutation(misprinted_alquier(1.0), Independent(laws.Gaussian(0, 1)), 100, 0.05),
@@ -109,4 +170,10 @@ def refutations() -> list[Refutation]:
         Refutation(prior_after_data, coins, 100, 0.05),
         Refutation(variance_for_proxy, Independent(laws.Bernoulli(0.997)), 10, 0.001),
         Refutation(wald, Independent(laws.Bernoulli(0.2)), 40, 0.05),
+        Refutation(lost_factor_in_expectation, Independent(laws.Bernoulli([0.5] * 6)), 1, 0.05),
+        Refutation(kl_for_log_ratio(1.0), Exchangeable([0, 1], [0.5, 0.5]), 60, 0.05),
+        Refutation(chernoff_for_all_n, Independent(laws.Gaussian(0, 1)), 1000, 0.05),
+        Refutation(prior_from_all_data, coins, 8, 0.05),
+        Refutation(chi_square_with_log, Independent(laws.Bernoulli([0.997, 1])), 10, 0.001),
+        Refutation(maurer_without_two, Independent(laws.Bernoulli(0.5)), 100, 0.05),
     ]

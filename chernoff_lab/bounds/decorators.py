@@ -1,20 +1,24 @@
-"""`@bound` and `@inequality`: a user's function as a bound."""
+"""A user's function as a bound: `@bound`, `@inequality`, `@black_box` and `@lemma`."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
 from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.assume import Assumptions
-from chernoff_lab.bounds.claim import Bound, Claim, first_paragraph
+from chernoff_lab.bounds.claim import Bound, Claim, Learning, first_paragraph
+from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 Formula = Callable[..., Any]
+_ARGUMENTS = "rho, models, n, delta"
 
 
 def upper_bound(formula: Formula, assumes: Assumptions, **extras: Any) -> Claim:
@@ -37,31 +41,48 @@ def comparison(formula: Formula, assumes: Assumptions, **extras: Any) -> Claim:
     return Claim(formula, assume.all_of(assumes), on_risk=False, **extras)
 
 
+def moment_claim(formula: Formula, assumes: Assumptions) -> Claim:
+    def sides(rho: Posterior, models: Models, n: Array, delta: Array) -> tuple[Array, Array]:
+        pair = formula(models, n)
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise ValueError("A lemma must end with `return exponent, constant`.")
+        return rho.mean(pair[0]), jnp.log(rho.mean(pair[1]))
+
+    return comparison(sides, [assume.binding(assume.one_model), *assume.all_of(assumes)])
+
+
+def _opaque(function: Formula, assumes: Assumptions) -> Claim:
+    return Claim(function, (assume.binding(assume.one_model), *assume.all_of(assumes)), True)
+
+
 def _decorate(
     make: Callable[[Formula, Assumptions], Claim],
-    function: Formula | None = None,
+    leading: str,
+    function: Formula | None,
     *,
     assumes: Assumptions = assume.finite_cgf,
     posterior: Any = "worst-case",
     kind: str = "high-probability",
     source: str = "",
 ) -> Any:
-    if kind != "high-probability":
-        raise ValueError(f'kind must be "high-probability", the only kind supported, got {kind!r}.')
-    assumptions = assume.all_of(assumes)
+    assumptions, count = assume.all_of(assumes), len(leading.split())
 
     def decorate(function: Formula) -> Bound:
         if not callable(function):
             raise ValueError(f"Pass assumptions by name, as assumes=...; got {function!r}.")
         name = getattr(function, "__name__", "bound")
         parameters = list(inspect.signature(function).parameters.values())
-        if len(parameters) < 4 or any(p.kind is p.KEYWORD_ONLY for p in parameters[:4]):
-            raise ValueError(f"{name} must begin with four arguments: (rho, models, n, delta).")
+        if len(parameters) < count or any(p.kind is p.KEYWORD_ONLY for p in parameters[:count]):
+            raise ValueError(f"{name} must begin with {count} arguments: ({leading}).")
+        if kind == "lemma" and make is not moment_claim:
+            raise ValueError("A lemma has its own decorator, @cl.lemma.")
         return Bound(
             name,
             lambda **values: make(functools.partial(function, **values), assumptions),
-            inspect.Signature([p for p in parameters[4:] if p.kind is not p.VAR_KEYWORD]),
+            inspect.Signature([p for p in parameters[count:] if p.kind is not p.VAR_KEYWORD]),
             *(first_paragraph(function), source, posterior),
+            kind=kind,
+            opaque=function if make is _opaque else None,
         )
 
     return decorate if function is None else decorate(function)
@@ -71,8 +92,8 @@ def bound(function: Formula | None = None, /, **scope: Any) -> Any:
     """Declares that `function(rho, models, n, delta)` is an upper bound on the posterior's risk.
 
     `assumes=` takes an assumption or a list of them, `posterior=` says for which posteriors the
-    claim is made (all, by default), and `source=` is shown in reports. Further arguments of the
-    function are parameters: call the bound to set them.
+    claim is made (all, by default), `kind=` gives its quantifier, and `source=` is shown in
+    reports. Further arguments of the function are parameters: call the bound to set them.
 
     >>> import jax.numpy as jnp, chernoff_lab as cl
     >>> @cl.bound(assumes=cl.assume.unit_interval)
@@ -82,9 +103,54 @@ def bound(function: Formula | None = None, /, **scope: Any) -> Any:
     >>> hoeffding(c=0.25)
     hoeffding(c=0.25)
     """
-    return _decorate(upper_bound, function, **scope)
+    return _decorate(upper_bound, _ARGUMENTS, function, **scope)
 
 
 def inequality(function: Formula | None = None, /, **scope: Any) -> Any:
     """Like `bound`, for a function that returns `(left, right)` and claims left ≤ right."""
-    return _decorate(comparison, function, **scope)
+    return _decorate(comparison, _ARGUMENTS, function, **scope)
+
+
+def black_box(
+    function: Formula | None = None,
+    /,
+    *,
+    assumes: Assumptions = assume.finite_cgf,
+    source: str = "",
+) -> Any:
+    """Declares that `function(losses, delta)` is an upper confidence bound on one model's risk.
+
+    It is any Python code, and gets the losses as a NumPy array, in the order in which they were
+    drawn. An exception, or anything but a number, leaves the trial undecided.
+    """
+    return _decorate(_opaque, "losses, delta", function, assumes=assumes, source=source)
+
+
+def lemma(
+    function: Formula | None = None,
+    /,
+    *,
+    assumes: Assumptions = assume.finite_cgf,
+    source: str = "",
+) -> Any:
+    """Declares that E exp(exponent) ≤ constant, where `function(models, n)` returns those two.
+
+    The mean is over samples of n losses of one model.
+    """
+    scope: dict[str, Any] = {"assumes": assumes, "source": source, "posterior": "prior"}
+    return _decorate(moment_claim, "models, n", function, kind="lemma", **scope)
+
+
+def learned_prior(bound: Bound, rule: Any = "gibbs", share: float = 0.5) -> Bound:
+    """`bound`, with the prior that a posterior `rule` learns on the first `share` of the sample.
+
+    The bound sees only the other examples, and their number as its n. With `share=1` the prior and
+    the bound both use the whole sample, which is a mistake that the lab can show.
+    """
+    if not isinstance(bound, Bound) or bound.opaque or bound.kind in ("anytime", "lemma"):
+        raise ValueError(
+            f"{bound!r:.60} cannot learn its prior: that needs a bound with a posterior, at one n."
+        )
+    share = float(checks.require("share", share, lambda x: (x > 0) & (x <= 1), "in (0, 1]"))
+    name = f"{bound.name}[prior from {100 * share:g}%]"
+    return dataclasses.replace(bound, name=name, learning=Learning(rule, share))

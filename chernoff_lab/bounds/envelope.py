@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chernoff_lab.numerics.precision import Numbers
-from chernoff_lab.numerics.programs import evaluate
+from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.numerics.programs import evaluate, remembered, traceable
 from chernoff_lab.numerics.scalar import maximise
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.models import Models
@@ -85,14 +85,28 @@ class Excess(NamedTuple):
 def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
     """Where the CGF most exceeds ψ in proportion, or None if ψ dominates it up to rounding.
 
-    Tilts are searched over 20 decades around each model's own scale.
+    Tilts are searched over 20 decades around each model's own scale, and more if a rare loss lies
+    far beyond that scale.
     """
     envelope = Envelope(psi)
-    scale = np.fmin(np.sqrt(world.truth("variance")), world.truth("gap_range")[1])
-    centre = -np.log(np.where(scale > 0, scale, 1))
+    reach = world.truth("gap_range")[1]
+    scale = np.fmin(np.sqrt(world.truth("variance")), reach)
+    scale = np.where(scale > 0, scale, 1)
+    ends = -np.log(np.where(np.isfinite(reach), np.maximum(reach, scale), scale)), -np.log(scale)
 
-    def search(law: Numbers, centre: Array) -> tuple[Array, ...]:
-        models = Models(lambda name: law if name == "lower_law" else world.truth(name), world.count)
+    def facts_read() -> set[str]:
+        names = {"lower_law", "log_prior", "risk"}
+
+        def read(name: str) -> Any:
+            names.add(name)
+            return world.models.read(name)
+
+        with float64(), traceable():
+            jax.eval_shape(lambda tilt: envelope(Models(read, world.count), tilt), scale)
+        return names
+
+    def search(facts: dict[str, Any], low: Array, high: Array) -> tuple[Array, ...]:
+        models, law = Models(facts.__getitem__, world.count), facts["lower_law"]
 
         def share(log_tilt: Array) -> Array:
             tilt = jnp.exp(log_tilt)
@@ -101,11 +115,12 @@ def excess_over(psi: Callable[..., Numbers], world: World) -> Excess | None:
                 allowed == jnp.inf, -1, 1 - allowed / jnp.maximum(law.cgf(tilt), 1e-300)
             )
 
-        log_tilt, worst = maximise(share, centre - 16, centre + 30, 256)
+        log_tilt, worst = maximise(share, low - 16, high + 30, 256)
         tilt = jnp.exp(log_tilt)
         return envelope.fault(models), worst, tilt, law.cgf(tilt), envelope(models, tilt) + 0 * tilt
 
-    fault, worst, *found = evaluate(search, world.truth("lower_law"), centre)
+    facts = {name: world.truth(name) for name in remembered(("facts", psi), facts_read)}
+    fault, worst, *found = evaluate(search, facts, *ends, key=("excess", psi))
     refuse(fault)
     model = int(np.argmax(np.where(world.prior > 0, worst, -np.inf)))
     return Excess(model, *(float(x[model]) for x in found)) if worst[model] > 1e-8 else None

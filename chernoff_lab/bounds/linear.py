@@ -51,14 +51,20 @@ def jensen_screen(
     return Shortcut(plan, key="jensen")
 
 
-def penalised(penalty: Callable[[Models, Array, Array], Array], assumes: Assumptions) -> Claim:
-    """The claim gap ≤ E_ρ penalty. It is linear in ρ, so a point mass is always worst."""
+Penalty = Callable[[Models, Array, Array], Array]
+
+
+def penalised(penalty: Penalty, assumes: Assumptions, safe: Penalty | None = None) -> Claim:
+    """The claim gap ≤ E_ρ penalty. It is linear in ρ, so a point mass is always worst.
+
+    A penalty that reads the sample needs `safe` gaps, which do not, and which it always covers.
+    """
 
     def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
         return rho.mean(models.empirical_risk) + rho.mean(penalty(models, n, delta))
 
     def plan(models: Models, n: Array, delta: Array) -> Plan:
-        gaps = penalty(models, n, delta) + jnp.zeros((1, models.count))
+        gaps = (safe or penalty)(models, n, delta) + jnp.zeros((1, models.count))
         screen = Screen(floors_from(models, gaps), None, jnp.zeros_like(gaps))
         return Plan(screen, all_finite(models, gaps))
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 from typing import TYPE_CHECKING, Any
 
 from chernoff_lab.bounds import Bound
@@ -25,12 +26,13 @@ def _call(name: str, signature: inspect.Signature) -> str:
 def _entry(bound: Bound) -> dict[str, str]:
     # Assumptions may mention parameters but never depend on their values, so any will do.
     required = [p for p in bound.signature.parameters.values() if p.default is p.empty]
-    example = bound(**{p.name: 1.0 if p.annotation is float else abs for p in required})
+    example = bound(**{p.name: abs if "Callable" in str(p.annotation) else 0.5 for p in required})
     assumes = "; ".join(assumption.needs for assumption in example.claim({}).assumes)
     name = _call(bound.name, bound.signature)
     return {
         "name": name,
         "claim": bound.statement.replace("`", ""),
+        "kind": bound.kind,
         "assumes": assumes,
         "source": bound.source,
     }
@@ -59,6 +61,8 @@ def show_catalogue(as_json: bool) -> None:
 def _measured(report: "Report | None") -> str:
     if report is None:
         return "n/a"
+    if not math.isnan(report.mean):
+        return f"{report.verdict}, mean {report.mean:.3g}"
     if report.method == "exact" or report.limits[1] == 0:
         return f"{report.verdict} ={report.probability:.2g}"
     if report.degenerate or report.probability == 0:

@@ -1,8 +1,9 @@
 """How long a run goes on: a number of trials, or until it is decided, precise or out of time."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chernoff_lab.coverage.counter import Counter
 from chernoff_lab.coverage.estimate import Estimate
@@ -13,7 +14,6 @@ from chernoff_lab.numerics.noise import MOST_TRIALS
 
 DEFAULT_TRIALS = 100_000
 DEFAULT_SECONDS = 120.0
-_FIRST_LOOK = 2048
 
 Progress = Callable[[str, int, int | None], None]
 """Told the stage, the trials done in it, and how many there will be if that is known."""
@@ -24,6 +24,9 @@ class Budget:
     trials: int
     precision: float | None = None
     deadline: float | None = None
+    stated: bool = True
+    """False if the number of trials is only the default."""
+    first_look: int = 2048
 
     @classmethod
     def of(cls, trials: int | None, seconds: float | None, precision: float | None) -> "Budget":
@@ -34,12 +37,19 @@ class Budget:
             )
             # An event that never happens is never measured precisely.
             seconds = DEFAULT_SECONDS if seconds is None and trials is None else seconds
+        stated = trials is not None
         if trials is None:
             trials = DEFAULT_TRIALS if seconds is None else MOST_TRIALS
         deadline = (
             None if seconds is None else time.monotonic() + checks.positive("seconds", seconds)
         )
-        return cls(checks.whole("trials", trials, 1, MOST_TRIALS), precision, deadline)
+        return cls(checks.whole("trials", trials, 1, MOST_TRIALS), precision, deadline, stated)
+
+    def until_decided(self) -> "Budget":
+        """This, but stopping at a verdict unless more was asked for."""
+        if self.stated or self.sequential:
+            return self
+        return replace(self, deadline=math.inf, first_look=256)
 
     @property
     def sequential(self) -> bool:
@@ -77,7 +87,9 @@ class Run:
         total = budget.trials if budget.trials < MOST_TRIALS else None
         progress(self.stage, self.trials, total)
         while self.trials < budget.trials:
-            look = max(self.trials * 3 // 2, _FIRST_LOOK) if budget.sequential else budget.trials
+            look = (
+                max(self.trials * 3 // 2, budget.first_look) if budget.sequential else budget.trials
+            )
             for more in in_order(
                 self.counter.count, self.trials, min(look, budget.trials), self.counter.unit
             ):

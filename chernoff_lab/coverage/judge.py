@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,15 +15,18 @@ from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import Plan, Screen
-from chernoff_lab.coverage.probe import probe
+from chernoff_lab.coverage.parts import EARLY, InTwoParts
+from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.resolution import Resolution
+from chernoff_lab.coverage.splitting import check_groups
+from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
-from chernoff_lab.numerics.programs import program
+from chernoff_lab.numerics.programs import program, remembered
 from chernoff_lab.posteriors.problem import TIE, Problem, margin
-from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, WORST_CASE, Rule
+from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, WORST_CASE, Rule, as_rule
 from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds import World
-from chernoff_lab.worlds.drawing import Data, Depth, tiling
+from chernoff_lab.worlds.drawing import Data, Depth, Sampler, tiling
 from chernoff_lab.worlds.models import OBSERVED, Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -47,9 +51,10 @@ class Rulings(NamedTuple):
     right: Numbers
     kl: Numbers
     weights: Numbers
+    n: Numbers
 
 
-class _Setting(NamedTuple):
+class Setting(NamedTuple):
     """Everything traced: changing it compiles nothing."""
 
     facts: dict[str, Any]
@@ -59,45 +64,132 @@ class _Setting(NamedTuple):
 
 
 class Judge:
-    """One bound and posterior rule, in one world at one n and δ."""
+    """One high-probability bound and posterior rule, in one world at one n and δ.
+
+    Subclasses judge the other kinds of claim. A `strict` judge, as a search needs, counts only
+    violations that the rounding in a carelessly written formula could not explain.
+    """
+
+    untiltable: str | None = None
+    """Why importance sampling cannot aim at this claim's failures."""
+    costly = False
+    """Whether trials are so slow that a run of no stated length should stop at its verdict."""
 
     def __init__(
-        self, bound: Bound, rule: Rule, world: World, n: int, delta: float, check_assumptions: bool
+        self,
+        bound: Bound,
+        rule: Rule,
+        world: World,
+        n: int,
+        delta: float,
+        check_assumptions: bool,
+        strict: bool = False,
     ) -> None:
-        self.bound, self.rule, self.world, self.n, self.delta = bound, rule, world, n, delta
+        self.bound, self.rule, self.delta, self.stated = bound, rule, delta, (world, n)
+        self._learner, self.early = self._learning(world, n)
+        self.n = n = n - self.early
+        """The examples that the bound sees; a learned prior has had the `early` ones."""
         scheduled = bound.schedule(n)
-        claim = bound.claim(scheduled)
-        if rule is MINIMISER and not claim.on_risk:
-            raise ValueError(
-                f'posterior="minimiser" needs an upper bound on the risk, and {bound} is an '
-                "inequality. Solve it for the risk with @cl.bound, or choose another rule."
-            )
-        self.reading = probe(bound, rule, world.count, world.features, n)
+        claim = remembered((bound, *scheduled.values()), lambda: bound.claim(scheduled))
+        self._check_scope(claim)
+        self.reading = self._read(world, n)
+        self.depth = self.reading.depth
         # A formula that divides by n − 1 has no misuse to study.
-        binding = [a for a in claim.assumes if check_assumptions or a.binding]
-        assume.check(str(bound), binding, world, n, delta)
+        self.assumes = [a for a in claim.assumes if check_assumptions or a.binding]
+        assume.check(str(bound), self.assumes, world, n, delta)
         self.resolution = Resolution.of(world, n, delta)
+        if world.grouped:
+            check_groups(bound, rule, self.reading, world.features, n)
+            self.untiltable = "a world of groups cannot be tilted"
+            world = world.seen_at(n, self.depth)
+            self.reading = self._read(world, n)
+        self.world = world
+        self._replans = world.grouped or self._learner is not None
 
-        names = (self.reading.facts | _ALWAYS) - {*OBSERVED, "n"}
+        names = (self.reading.facts | _ALWAYS) - {*OBSERVED, "n", "averager"}
         facts = {name: world.truth(name) for name in names}
-        facts["n"] = np.float64(n)
+        facts |= {"n": np.float64(n), "early": np.float64(self.early)}
         constants = {name: value(world.models, n) for name, value in claim.constants.items()}
         facts["features"] = facts["features"] | constants
-        tolerance = np.float64(SINGLE_TIE * self.reading.single_precision)
+        tolerance = np.float64(SINGLE_TIE * (strict or self.reading.single_precision))
         with float64():
-            self._setting = jax.device_put(_Setting(facts, np.float64(delta), scheduled, tolerance))
+            self._setting = jax.device_put(Setting(facts, np.float64(delta), scheduled, tolerance))
         self.screen: Screen | None = None
         self._notes, self._shortcut = None, claim.shortcut
         self._programs: dict[Any, Any] = {}
         if claim.shortcut:
             self._adopt(self._program("plan", self._plan, self._setting)(self._setting))
 
-        self.depth = self.reading.depth
         cells = world.count * (n if self.depth is Depth.SAMPLE else 1)
         self.size = min(
             max(tiling(cells)[0] // 8, 1), 1024 if jax.default_backend() == "cpu" else 2**16
         )
         """The trials decided at a time."""
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Whatever more a subclass needs."""
+
+    def _read(self, world: World, n: int) -> Reading:
+        return probe(self.bound, self.rule, world.count, world.features, n)
+
+    def _learning(self, world: World, n: int) -> tuple[Rule | None, int]:
+        if not (learning := self.bound.learning):
+            return None, 0
+        learner = as_rule(learning.rule)
+        if not learner.observe:
+            raise ValueError(
+                f'A prior cannot be learned by the rule "{learner}", which looks at the claim. '
+                'Use "gibbs", "erm" or a function of the observed statistics.'
+            )
+        if n < 2 and learning.share < 1:
+            raise assume.AssumptionError(f"{self.bound} splits the sample, so it needs n ≥ 2.")
+        return learner, min(max(round(learning.share * n), 1), n - 1) * (learning.share < 1)
+
+    def _check_scope(self, claim: Claim) -> None:
+        if self.rule is MINIMISER and not claim.on_risk:
+            raise ValueError(
+                f'posterior="minimiser" needs an upper bound on the risk, and {self.bound} is an '
+                "inequality. Solve it for the risk with @cl.bound, or choose another rule."
+            )
+        if claim.constants and (self._learner or self.bound.kind == "anytime"):
+            raise ValueError(
+                f"{self.bound} holds a moment that is worked out for one prior and one n. "
+                "State the moment in a @cl.inequality."
+            )
+
+    def _require_stated_rule(self, reason: str) -> None:
+        if not self.rule.observe:
+            raise ValueError(
+                f'{reason}, fixed before the data, and "{self.rule}" is chosen by looking at the '
+                f'claim. Give {self.bound} posterior="gibbs", "erm", "prior" or a function of the '
+                "observed statistics."
+            )
+
+    @property
+    def draws(self) -> Hashable:
+        """Equal for judges that can share their trials."""
+        return *self.stated, self.early, self.depth, self.bound.kind
+
+    def sampler(self, seed: int) -> Sampler:
+        return self.equipped(self.world.sampler(self.n, self.depth, seed), seed)
+
+    def equipped(self, sampler: Sampler, seed: int) -> Sampler:
+        """A sampler of the bound's own examples, with whatever else a trial needs."""
+        if not self.early:
+            return sampler
+        return InTwoParts(sampler, self.world.sampler(self.early, self.depth, 2**65 + seed))
+
+    @property
+    def threshold(self) -> float:
+        """What the claim says that the measured quantity is at most."""
+        return self.delta
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        if not self.early:
+            return ()
+        return (f"The prior was learned on {self.early:,} examples; the bound's n is {self.n:,}.",)
 
     def _adopt(self, plan: Plan) -> None:
         refuse(plan.fault, f"The psi of {self.bound}")
@@ -105,15 +197,20 @@ class Judge:
             self._shortcut = None
             return
         self._notes = plan.notes
-        if plan.screens and self.rule.trusted:
+        if plan.screens and self.rule.trusted and self.plain:
             self.screen = jax.tree.map(np.asarray, plan.screen)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the claim is about one posterior, at one n, with a prior that never varies."""
+        return self.bound.kind == "high-probability" and not self._replans
 
     @property
     def search(self) -> str:
         """Whether the worst posterior is found exactly, searched for, or not sought."""
         if self.rule is not WORST_CASE:
             return "fixed"
-        exact = np.count_nonzero(self.world.prior) == 1 or self.rule.proposal(self._shortcut)
+        exact = self.world.size == 1 or self.rule.proposal(self._shortcut)
         return "exact" if exact else "searched"
 
     @property
@@ -129,13 +226,13 @@ class Judge:
 
     def _program(self, stage: Any, function: Any, *example: Any) -> Any:
         shortcut = self._shortcut and self._shortcut.key
-        return program((stage, self.reading, shortcut), function, *example)
+        return program((stage, self.reading, shortcut, self._replans), function, *example)
 
-    def _claim(self, setting: _Setting) -> Claim:
+    def _claim(self, setting: Setting) -> Claim:
         claim = self.bound.claim(setting.scheduled)
         return claim if self._shortcut else dataclasses.replace(claim, shortcut=None)
 
-    def _plan(self, setting: _Setting) -> Plan:
+    def _plan(self, setting: Setting) -> Plan:
         def read(name: str) -> Any:
             if name in OBSERVED:
                 raise ValueError(
@@ -148,7 +245,7 @@ class Judge:
         assert shortcut
         return shortcut.plan(Models(read, self.world.count), setting.facts["n"], setting.delta)
 
-    def _problem(self, setting: _Setting, notes: Any, data: Data) -> Problem:
+    def _problem(self, setting: Setting, notes: Any, data: Data) -> Problem:
         risk, empirical = setting.facts["risk"], data["empirical_risk"]
         # A violation must survive moving each risk towards its empirical risk by the rounding of
         # the two. So a tie is no violation, however the claim happens to be arranged.
@@ -156,29 +253,61 @@ class Judge:
         rounding = TIE * jnp.maximum(jnp.abs(risk), jnp.abs(empirical))
         rounding += setting.tolerance * jnp.abs(gap)
         facts = setting.facts | data | {"risk": risk - jnp.clip(gap, -rounding, rounding)}
+        if self._learner:
+            facts["log_prior"] = self._learned_prior(setting, data)
+        if self._shortcut and not self.plain:
+            notes = self._plan(
+                setting._replace(facts=setting.facts | {"log_prior": facts["log_prior"]})
+            ).notes
         models, claim = Models(facts.__getitem__, self.world.count), self._claim(setting)
         return Problem(claim, models, facts["n"], setting.delta, notes, self.reading.freeform)
 
-    def _decide_one(self, setting: _Setting, notes: Any, data: Data) -> Rulings:
-        problem = self._problem(setting, notes, data)
-        rho = Posterior.from_logits(self.rule.choose(problem), problem.models.log_prior)
-        left, right = problem.sides(rho, problem.models)
-        return Rulings(
-            _outcome(left + 0 * rho.shares.sum(), right), left, right, rho.kl, rho.shares
-        )
+    def _learned_prior(self, setting: Setting, data: Data) -> Array:
+        facts = setting.facts | data
+        if self.early:
+            facts |= {name: data[EARLY + name] for name in OBSERVED if name in data}
+            facts["n"] = setting.facts["early"]
+        assert self._learner and self._learner.observe
+        models = Models(facts.__getitem__, self.world.count).observed()
+        logits = self._learner.observe(models, facts["n"], setting.delta)
+        return Posterior.from_logits(logits, facts["log_prior"]).log_shares
 
-    def _decide_points(self, rough: bool, setting: _Setting, notes: Any, data: Data) -> Array:
+    def _choose(self, problem: Problem, data: Data) -> Posterior:
+        return Posterior.from_logits(self.rule.choose(problem), problem.models.log_prior)
+
+    def _decide_one(self, setting: Setting, notes: Any, data: Data) -> Rulings:
+        problem = self._problem(setting, notes, data)
+        rho = self._choose(problem, data)
+        left, right = problem.sides(rho, problem.models)
+        outcome = outcome_of(left + 0 * rho.shares.sum(), right)
+        weights = (
+            rho.shares if rho.drawn is None else 1.0 * (jnp.arange(len(rho.shares)) == rho.drawn)
+        )
+        return Rulings(outcome, left, right, rho.kl, weights, problem.n)
+
+    def _margins_one(self, setting: Setting, notes: Any, data: Data) -> Array:
+        problem, weights = self._problem(setting, notes, data), data["weights"]
+        rho = Posterior.of(weights, log(weights), problem.models.log_prior)
+        return jax.vmap(
+            lambda delta: dataclasses.replace(problem, delta=delta).margin(rho, problem.models)
+        )(data["deltas"])
+
+    def _point_mass(self, index: Array, log_prior: Array) -> Posterior:
+        return Posterior.point_mass(index, log_prior)
+
+    def _decide_points(self, rough: bool, setting: Setting, notes: Any, data: Data) -> Array:
         problem = self._problem(setting, notes, data)
 
         def outcome(index: Array) -> Array:
-            rho = Posterior.point_mass(index, problem.models.log_prior)
+            rho = self._point_mass(index, problem.models.log_prior)
             models = problem.models.focused(index[None]) if rough else problem.models
-            return _outcome(*problem.sides(rho, models))
+            return outcome_of(*problem.sides(rho, models))
 
         return jnp.maximum(every_point(outcome, problem.models)[0], Outcome.COVERED).astype(int)
 
     def _in_blocks(self, stage: Any, function: Any, data: Data) -> Any:
-        data = {name: data[name] for name in list(OBSERVED)[: self.depth + 1]}
+        unread = list(OBSERVED)[self.depth + 1 :]
+        data = {name: x for name, x in data.items() if name.removeprefix(EARLY) not in unread}
         count, results = len(data["empirical_risk"]), []
         for start in range(0, max(count, 1), self.size):
             rows = np.minimum(np.arange(start, start + self.size), count - 1)
@@ -202,6 +331,15 @@ class Judge:
             ("points", rough), functools.partial(self._decide_points, rough), data
         )
 
+    def margins(self, data: Data, weights: np.ndarray, deltas: np.ndarray) -> np.ndarray:
+        """The margin of each trial's given posterior at each of several δ."""
+        more = {"weights": weights, "deltas": np.broadcast_to(deltas, (len(weights), len(deltas)))}
+        return self._in_blocks(("margins", len(deltas)), self._margins_one, data | more)
+
+    def chances(self, data: Data, masses: np.ndarray) -> np.ndarray:
+        """The probability of each outcome, among datasets that have these probabilities."""
+        return np.bincount(self.outcomes(data), masses, len(Outcome))
+
     def outcomes(self, data: Data) -> np.ndarray:
         """The outcome of each trial, with the screen's help."""
         outcomes = np.full(len(data["empirical_risk"]), Outcome.COVERED)
@@ -211,7 +349,7 @@ class Judge:
         return outcomes
 
 
-def _outcome(left: Array, right: Array) -> Array:
+def outcome_of(left: Array, right: Array) -> Array:
     excess = margin(left, right)
     return jnp.select(
         [jnp.isnan(excess), excess > 0, right == jnp.inf],

@@ -1,4 +1,4 @@
-"""Chooses and runs the estimators for judges that share a world, n and depth."""
+"""Chooses and runs the estimators for judges that share their draws."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -50,6 +50,8 @@ class Measurement:
     def __init__(
         self, judges: Sequence[Judge], options: Options, cells: int, pooled: bool = False
     ) -> None:
+        if any(judge.costly for judge in judges):
+            options = dataclasses.replace(options, budget=options.budget.until_decided())
         self.judges, self.options, self.pooled = judges, options, pooled
         self.error = (1 - options.confidence) / cells
         self.finished = False
@@ -80,11 +82,14 @@ class Measurement:
                 chances = exact_chances(judge, cheap=self.options.method == "auto")
                 self._exact[judge] = estimates.from_chances(chances)
             except Unavailable as reason:
-                if self.options.method == "exact":
-                    raise Unavailable(
-                        f"{judge.bound} has no exact answer in {judge.world} at n = {judge.n:,}: "
-                        f'{reason}. Use method="auto" or "tilted".'
-                    ) from None
+                self._insist_on_exact(judge, reason)
+
+    def _insist_on_exact(self, judge: Judge, reason: Unavailable) -> None:
+        if self.options.method == "exact":
+            raise Unavailable(
+                f"{judge.bound} has no exact answer in {judge.world} at n = {judge.n:,}: "
+                f'{reason}. Use method="auto" or "tilted".'
+            ) from None
 
     def _count_then_tilt(self, judges: list[Judge]) -> None:
         budget = self.options.budget
@@ -131,8 +136,7 @@ class Measurement:
 
     def _count(self, judges: list[Judge], budget: Budget) -> None:
         if judges:
-            first = judges[0]
-            sampler = first.world.sampler(first.n, first.depth, self.options.seed)
+            sampler = judges[0].sampler(self.options.seed)
             unscreened = (
                 _SLACK_TRIALS
                 if budget.sequential

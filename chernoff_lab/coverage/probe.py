@@ -15,7 +15,8 @@ from jax import Array
 
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.numerics.precision import float64
-from chernoff_lab.posteriors import Rule
+from chernoff_lab.numerics.programs import remembered
+from chernoff_lab.posteriors.rules import Rule, as_rule
 from chernoff_lab.worlds.drawing import Depth, check_sample_size
 from chernoff_lab.worlds.models import OBSERVED, Models
 from chernoff_lab.worlds.posterior import Posterior
@@ -28,6 +29,9 @@ class Reading(NamedTuple):
     """Whether the bound holds a constant that has been rounded to float32."""
     fingerprint: str
     """A hash of the program, so it changes with any global or parameter that the bound uses."""
+
+    averages: int = 0
+    """How many numbers the bound averages over datasets."""
 
     @property
     def depth(self) -> Depth:
@@ -120,9 +124,17 @@ _catalogue_readings: dict[Hashable, Reading] = {}
 def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:
     """A user's code is traced every time. The lab's own has no globals that could have changed."""
     values = bound.arguments.values()
-    if not (bound.built_in and rule.trusted and all(isinstance(x, int | float) for x in values)):
-        return _trace(bound, rule, count, features, n)
-    key = (bound.recipe, *bound.arguments.items(), rule, count, *features, n)
+    fixed = bound.built_in and rule.trusted and not bound.learning
+    if not (fixed and all(isinstance(x, int | float) for x in values)):
+
+        def traced(*more: int) -> Reading:
+            return remembered(
+                (bound, rule, count, *features, *more),
+                lambda: _trace(bound, rule, count, features, n),
+            )
+
+        return traced() if traced().depth < Depth.SAMPLE else traced(n)
+    key = (bound.recipe, bound.kind, *bound.arguments.items(), rule, count, *features, n)
     if len(_catalogue_readings) > 4096:
         _catalogue_readings.clear()
     if (reading := _catalogue_readings.get(key)) is None:
@@ -131,7 +143,14 @@ def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int)
 
 
 def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:
-    facts, looks = set[str](), set[str]()
+    facts, looks, averages = set[str](), set[str](), list[int]()
+    learner = bound.learning and as_rule(bound.learning.rule)
+
+    def average(value: Array) -> Array:
+        if bound.kind != "expectation":
+            raise ValueError('models.over_datasets needs kind="expectation"')
+        averages.append(value.size)
+        return value + zlib.crc32(b"average")
 
     def trace(delta: Array, size: Array, values: Array, scheduled: dict[str, Array]) -> Any:
         def stand_in(name: str) -> Array:
@@ -141,6 +160,10 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
             facts.add(name)
             if name == "n":
                 return size
+            if name == "seen":
+                return size.astype(int) if bound.kind == "anytime" else None
+            if name == "averager":
+                return average
             if name == "features":
                 return {key: stand_in(key) for key in features} | {
                     key: stand_in(key)[0] for key in claim.constants
@@ -151,14 +174,18 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
             return _StandInLaw(stand_in(name)) if name.endswith("_law") else stand_in(name)
 
         claim, models = bound.claim(scheduled), Models(read, count)
+        drawn = stand_in("drawn")[0].astype(int) if bound.kind == "single-draw" else None
         rho: Any = _WatchedPosterior(
-            Posterior(stand_in("a"), stand_in("b"), stand_in("c"), stand_in("kl")[0])
+            Posterior(stand_in("a"), stand_in("b"), stand_in("c"), stand_in("kl")[0], None, drawn)
         )
         with _explained(str(bound)):
             sides = claim.sides(rho, models, size, delta)
         looks.update(rho.seen)
-        with _explained(f"The posterior rule {rule}"):
-            logits = rule.observe(models.observed(), size, 1 - values[0]) if rule.observe else ()
+        logits = []
+        for each in (rule, learner):
+            if each and each.observe:
+                with _explained(f"The posterior rule {each}"):
+                    logits.append(each.observe(models.observed(), size, 1 - values[0]))
         return _checked(str(bound), sides), logits
 
     with float64():
@@ -169,14 +196,23 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
         text = traced.lower().as_text()
     jaxpr = traced.jaxpr.jaxpr
     used = [*jaxpr.outvars, *(variable for step in jaxpr.eqns for variable in step.invars)]
-    if not any(variable is jaxpr.invars[0] for variable in used):
+    reads_delta = any(variable is jaxpr.invars[0] for variable in used)
+    if not reads_delta and bound.kind not in ("expectation", "lemma"):
         raise ValueError(
             f"{bound} never reads delta, so it cannot be a claim that holds with probability "
-            "1 − delta. A claim in expectation needs another kind=, which is not supported."
+            '1 − delta. For a claim about averages over datasets, state kind="expectation".'
+        )
+    if reads_delta and bound.kind == "expectation":
+        raise ValueError(
+            f"{bound} reads delta, and a claim in expectation has none. If it holds with "
+            'probability 1 − delta, leave out kind="expectation".'
         )
     return Reading(
         frozenset(facts),
-        bool(looks & {"weights", "log_weights", "renyi"}),
+        bool(looks & {"weights", "log_weights", "renyi", "chi_square", "f_divergence"}),
         _has_single_precision(text),
-        hashlib.sha256(text.encode()).hexdigest(),
+        hashlib.sha256(
+            f"{bound.kind} {bound.learning and bound.learning.share} {text}".encode()
+        ).hexdigest(),
+        sum(averages),
     )

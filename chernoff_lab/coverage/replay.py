@@ -27,15 +27,23 @@ class Trial:
     sample_variance: np.ndarray | None = None
     """Present, like `losses`, if the bound needed it to be drawn."""
     losses: np.ndarray | None = None
+    n: int | None = None
+    """For an anytime claim, where it first fails or else comes closest."""
+    log_prior: np.ndarray | None = None
+    """In a world of groups, the prior that each cell holds."""
 
     @classmethod
     def judged(cls, judge: Judge, number: int, data: Data, weight: float) -> "Trial":
-        outcome, left, right, kl, weights = (field[0] for field in judge.decide(data))
+        outcome, left, right, kl, weights, n = (field[0] for field in judge.decide(data))
+        if judge.bound.kind == "anytime":
+            seen = data["losses"][:, : int(n)]
+            data = {"losses": seen, "empirical_risk": seen.mean(1)}
         return cls(
             *(number, Outcome(outcome).name.lower(), float(left), float(right), float(kl)),
             *(weights, judge.world.truth("risk")),
             weight=weight,
-            **{name: values[0] for name, values in data.items()},
+            n=int(n) if judge.bound.kind == "anytime" else None,
+            **{name: x[0] for name, x in data.items() if name in cls.__dataclass_fields__},
         )
 
     @property
@@ -51,16 +59,21 @@ class Trial:
             i for i in np.argsort(-self.posterior, kind="stable")[:5] if self.posterior[i] != 0
         ]
         rest = np.count_nonzero(self.posterior) - len(heaviest)
+        entry, shown = "model" if self.log_prior is None else "cell", []
+        if self.losses is not None and self.losses.shape[1] == 1:
+            more = " …" * (len(self.losses) > 20)
+            shown = [f"  losses {' '.join(f'{x:.4g}' for x in self.losses[:20, 0])}{more}"]
         return "\n".join(
             [
-                f"trial {self.number}: {self.outcome}",
+                f"trial {self.number}: {self.outcome}" + (f" at n = {self.n:,}" if self.n else ""),
                 f"  left {self.left:.8g}, right {self.right:.8g}, KL {self.kl:.4g}",
-                f"  {'model':>7} {'weight':>10} {'risk':>12} {'empirical':>12}",
+                *shown,
+                f"  {entry:>7} {'weight':>10} {'risk':>12} {'empirical':>12}",
                 *(
                     f"  {i:>7} {self.posterior[i]:>10.4g} {self.risk[i]:>12.6g} "
                     f"{self.empirical_risk[i]:>12.6g}"
                     for i in heaviest
                 ),
-                *([f"  and {rest:,} lighter models"] if rest else []),
+                *([f"  and {rest:,} lighter {entry}s"] if rest else []),
             ]
         )

@@ -30,6 +30,7 @@ _SEARCHES = {
     "exact": "the worst one, found exactly",
     "searched": "the worst one that a search found",
 }
+_MEANS = {"expectation": "the mean of left − right", "lemma": "the moment over its constant"}
 
 
 def _advice(estimate: Estimate, tally: Tally, delta: float) -> str | None:
@@ -60,6 +61,8 @@ def _plain(value: Any) -> Any:
     """JSON has no infinities."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [*map(_plain, value)]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -71,8 +74,10 @@ class Report:
     world: str
     n: int
     delta: float
+    kind: str
     verdict: str
     probability: float
+    mean: float
     interval: tuple[float, float]
     limits: tuple[float, float]
     standard_error: float
@@ -108,7 +113,8 @@ class Report:
         counter: Counter | None,
         **rest: Any,
     ) -> "Report":
-        advice, device = _advice(estimate, tally, judge.delta), jax.devices()[0].device_kind
+        kind, device = judge.bound.kind, jax.devices()[0].device_kind
+        advice = None if kind in _MEANS else _advice(estimate, tally, judge.delta)
         counts = (
             "trials",
             "violations",
@@ -117,18 +123,21 @@ class Report:
             "first_violation",
             "first_undecided",
         )
-        measured = ("probability", "interval", "limits", "standard_error", "method", "degenerate")
+        measured = ("interval", "limits", "standard_error", "method", "degenerate")
         return cls(
             bound=str(judge.bound),
             world=str(judge.world),
-            n=judge.n,
+            n=judge.stated[1],
             delta=judge.delta,
-            verdict=estimate.verdict(judge.delta),
+            kind=kind,
+            verdict=estimate.verdict(judge.threshold),
+            probability=math.nan if kind in _MEANS else estimate.probability,
+            mean=estimate.probability if kind in _MEANS else math.nan,
             search=judge.search,
             posterior=judge.rule.name,
             slack=sorted(slacks)[len(slacks) // 2] if slacks else math.nan,
             slack_trials=len(slacks),
-            notes=estimate.notes + ((advice,) if advice else ()),
+            notes=judge.remarks + estimate.notes + ((advice,) if advice else ()),
             source=judge.bound.source,
             versions=f"chernoff_lab {__version__}, jax {jax.__version__}, {device}",
             _replay=functools.partial(counter.replay, judge) if counter else None,
@@ -162,7 +171,7 @@ class Report:
         }
 
     def to_json(self) -> str:
-        """Strict JSON, in which an infinite or missing slack is null."""
+        """Strict JSON, in which an infinite or missing number is null."""
         return json.dumps(_plain(self.to_dict()), allow_nan=False)
 
     def to_row(self) -> dict[str, Any]:
@@ -198,8 +207,17 @@ class Report:
         return ", ".join(parts)
 
     def _lines(self) -> list[tuple[str, str]]:
-        lines = [("world", f"{self.world}, n = {self.n:,}")]
-        if self.method == "exact":
+        sizes = "every n up to" if self.kind == "anytime" else "n ="
+        lines = [("world", f"{self.world}, {sizes} {self.n:,}")]
+        if self.kind in _MEANS:
+            limits = "in [{:.4g}, {:.4g}]".format(*self.interval)
+            if self.method != "exact":
+                limits += f" with {100 * self.confidence:.10g}% confidence"
+                limits += f", from {self.trials:,} {self.method} trials"
+            elif self.interval[0] == self.interval[1]:
+                limits = "exactly"
+            lines.append(("measured", f"{_MEANS[self.kind]} is {self.mean:.7g}, {limits}"))
+        elif self.method == "exact":
             low, high = self.limits
             exact = f"{low:.10g}, exactly" if low == high else f"between {low:.7g} and {high:.7g}"
             lines.append(("fails", f"with probability {exact}"))
@@ -219,7 +237,9 @@ class Report:
             lines.append(("trials", self._counts("tilted trials" if self.proposal else "trials")))
         if self.tilted:
             lines.append(("", self.tilted._counts("tilted trials")))
-        lines.append(("posterior", _SEARCHES.get(self.search, f"{self.posterior}, a fixed rule")))
+        rule = f"{'one model drawn from ' * (self.kind == 'single-draw')}{self.posterior}"
+        if self.kind != "lemma":
+            lines.append(("posterior", _SEARCHES.get(self.search, f"{rule}, a fixed rule")))
         if not np.isnan(self.slack):
             lines.append(("slack", f"{self.slack:.4g}, the median of {self.slack_trials} trials"))
         notes = ("Interrupted: this is what was counted so far.",) * self.interrupted + self.notes
@@ -229,7 +249,8 @@ class Report:
 
     @property
     def _headline(self) -> str:
-        return f"{self.bound} at δ = {self.delta:g}: {self.verdict}"
+        scope = {"expectation": " in expectation", "lemma": ""}
+        return f"{self.bound}{scope.get(self.kind, f' at δ = {self.delta:g}')}: {self.verdict}"
 
     def __repr__(self) -> str:
         lines = (

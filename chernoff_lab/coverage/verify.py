@@ -8,6 +8,14 @@ import numpy as np
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.budget import Budget, Progress
 from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.kinds import (
+    AnytimeJudge,
+    BoxJudge,
+    ExpectationJudge,
+    LemmaJudge,
+    SingleDrawJudge,
+)
+from chernoff_lab.coverage.means import MeanMeasurement
 from chernoff_lab.coverage.measurement import Measurement, Options
 from chernoff_lab.coverage.report import Report
 from chernoff_lab.laws import Law
@@ -16,6 +24,13 @@ from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.worlds import World
 
 MOST_N = 10**12
+_JUDGES: dict[str, type[Judge]] = {
+    "high-probability": Judge,
+    "single-draw": SingleDrawJudge,
+    "anytime": AnytimeJudge,
+    "expectation": ExpectationJudge,
+    "lemma": LemmaJudge,
+}
 
 
 class Interrupted(KeyboardInterrupt):
@@ -40,14 +55,25 @@ def options_from(
     return Options(method, budget, seed, confidence, progress or (lambda *_: None))
 
 
-def judge_for(
-    bound: Bound, world: World, n: int, delta: float, posterior: Any, check_assumptions: bool
-) -> Judge:
+def checked_bound(bound: Bound) -> Bound:
     if not isinstance(bound, Bound):
         raise ValueError(
             f"{bound!r:.60} is not a bound. Take one from cl.bounds, or put @cl.bound above a "
             "function of (rho, models, n, delta)."
         )
+    return bound
+
+
+def judge_for(
+    bound: Bound,
+    world: World,
+    n: int,
+    delta: float,
+    posterior: Any,
+    check_assumptions: bool,
+    strict: bool = False,
+) -> Judge:
+    checked_bound(bound)
     if not isinstance(world, World):
         hint = (
             "cl.worlds.Independent(law)"
@@ -59,9 +85,17 @@ def judge_for(
         raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
     delta = checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
     rule = as_rule(bound.posterior if posterior is None else posterior)
-    return Judge(
-        bound, rule, world, checks.whole("n", n, 1, MOST_N), float(delta), check_assumptions
-    )
+    judge = BoxJudge if bound.opaque else _JUDGES[bound.kind]
+    n = checks.whole("n", n, 1, MOST_N)
+    return judge(bound, rule, world, n, float(delta), check_assumptions, strict)
+
+
+def measurement_for(
+    judges: Sequence[Judge], options: Options, cells: int, pooled: bool = False
+) -> Measurement:
+    """The measurement that suits judges with equal `draws`."""
+    averaged = judges[0].bound.kind in ("expectation", "lemma")
+    return (MeanMeasurement if averaged else Measurement)(judges, options, cells, pooled)
 
 
 def measure(measurements: Sequence[Measurement]) -> list[Report]:
@@ -93,8 +127,12 @@ def verify(
 ) -> Report:
     """Measures how often `bound` fails on datasets of n examples, and compares that with δ.
 
+    For an anytime claim n is the horizon. A claim in expectation or a lemma has no δ, and its
+    report gives a `mean`.
+
     Args:
-        trials: how many datasets to draw; 100,000 by default.
+        trials: how many datasets to draw; 100,000 by default, or for a black box or an anytime
+            claim as many of those as its verdict needs.
         posterior: overrides the bound's own scope. "worst-case", "point-mass", "minimiser", "erm",
             "prior", `cl.posteriors.gibbs(temperature)`, or a function of the observed statistics.
         method: "direct" counts, "tilted" uses importance sampling, and "exact" sums or integrates.
@@ -121,4 +159,4 @@ def verify(
         progress=progress,
     )
     judge = judge_for(bound, world, n, delta, posterior, check_assumptions)
-    return measure([Measurement([judge], options, cells=1)])[0]
+    return measure([measurement_for([judge], options, cells=1)])[0]

@@ -37,9 +37,14 @@ def log_orderings(rows: np.ndarray) -> np.ndarray:
     return total
 
 
+def partitions(n: int, kinds: int) -> np.ndarray:
+    """Every way to share n draws among so many kinds, in lexicographic order."""
+    return np.diff(multisets(kinds - 1, n + 1), prepend=0, append=n)
+
+
 def multinomial(n: int, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every way to share n draws among the outcomes, and the log probability of each."""
-    counts = np.diff(multisets(len(probabilities) - 1, n + 1), prepend=0, append=n)
+    counts = partitions(n, len(probabilities))
     terms = special.xlogy(counts, probabilities) - special.gammaln(counts + 1)
     log_masses = terms.sum(1)
     # Normalising removes the rounding that the large factorials have in common.

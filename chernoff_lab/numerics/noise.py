@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.numerics.elementary import polynomial
-from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.numerics.precision import Numbers, portable
 
 MOST_TRIALS = 2**40
 _MOST_ATTEMPTS = 255
@@ -139,3 +139,14 @@ class Noise:
             retry,
             (jnp.uint32(0), start),
         )[1]
+
+
+@portable
+def _shared_uniforms(key: Array, numbers: Array) -> Array:
+    return Noise(key, numbers, 0).shared.uniform()
+
+
+def trial_uniforms(key: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """One uniform for each of these trials, on the host."""
+    blocks = np.resize(numbers.astype(np.uint64), (-(-len(numbers) // 4096), 4096))
+    return np.concatenate([_shared_uniforms(key, block) for block in blocks])[: len(numbers)]

@@ -9,7 +9,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -18,6 +19,36 @@ from chernoff_lab.numerics.precision import compiled, float64, to_numpy
 
 _MOST_PROGRAMS = 64
 """Each takes hundreds of memory mappings, and Linux allows a process about 65,000."""
+
+
+Value = TypeVar("Value")
+_memory: ContextVar[dict[Hashable, Any] | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def unchanging() -> Iterator[None]:
+    """Within this, users' globals are taken not to change, so their code is traced only once."""
+    token = _memory.set({} if _memory.get() is None else _memory.get())
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
+def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
+    """`make()`, which is called only once for each key while code is `unchanging`."""
+    if (memory := _memory.get()) is None:
+        return make()
+    slot = memory.get(key) or memory.setdefault(key, _Slot())
+    with slot.lock:
+        if slot.program is None:
+            slot.program = (make(),)
+    return slot.program[0]
+
+
+def _layout(arguments: Any) -> Hashable:
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, *((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
 
 
 class _Slot:
@@ -32,8 +63,7 @@ _lock = threading.Lock()
 
 def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     """`function`, compiled in float64 for arguments shaped like `example`, at most once a key."""
-    leaves, structure = jax.tree.flatten(example)
-    key = (key, structure, *((np.shape(leaf), str(leaf.dtype)) for leaf in leaves))
+    key = (key, _layout(example))
     with _lock:
         slot = _slots[key] = _slots.pop(key, _Slot())
         if len(_slots) > _MOST_PROGRAMS:
@@ -62,16 +92,27 @@ def traceable() -> Iterator[None]:
         ) from error
 
 
-def evaluate(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls a closure in float64, for NumPy. It is traced afresh, but compiled only if new."""
+def _hoisted(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
     with float64():
         with traceable():
             traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        inputs = jax.device_put((traced.consts, jax.tree.leaves(arguments)))
+        constants, leaves = jax.device_put((traced.consts, jax.tree.leaves(arguments)))
 
         def hoisted(constants: list[Any], leaves: list[Any]) -> list[Any]:
             return jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves)
 
-        text = jax.jit(hoisted, keep_unused=True).lower(*inputs).as_text()
-    outputs = program(hashlib.sha256(text.encode()).digest(), hoisted, *inputs)(*inputs)
-    return jax.tree.unflatten(jax.tree.structure(shapes), to_numpy(outputs))
+        text = jax.jit(hoisted, keep_unused=True).lower(constants, leaves).as_text()
+    run = program(hashlib.sha256(text.encode()).digest(), hoisted, constants, leaves)
+    return lambda *arguments: jax.tree.unflatten(
+        jax.tree.structure(shapes), to_numpy(run(constants, jax.tree.leaves(arguments)))
+    )
+
+
+def evaluate(function: Callable[..., Any], *arguments: Any, key: Hashable = None) -> Any:
+    """Calls a closure in float64, for NumPy. It is traced afresh, but compiled only if new.
+
+    A `key` names all that the closure holds, so that it can be `remembered`.
+    """
+    if key is None:
+        return _hoisted(function, arguments)(*arguments)
+    return remembered((key, _layout(arguments)), lambda: _hoisted(function, arguments))(*arguments)

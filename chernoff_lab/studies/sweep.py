@@ -10,8 +10,7 @@ import numpy as np
 from chernoff_lab.bounds.assume import AssumptionError
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.measurement import Measurement
-from chernoff_lab.coverage.verify import judge_for, measure, options_from
+from chernoff_lab.coverage.verify import judge_for, measure, measurement_for, options_from
 from chernoff_lab.worlds import World
 
 if TYPE_CHECKING:
@@ -80,11 +79,13 @@ def sweep(
             rows[-1] |= {"verdict": "not applicable", "notes": str(error)}
             continue
         row_of[judge] = rows[-1]
-        shared[world, judge.n, judge.depth].append(judge)
+        shared[judge.draws].append(judge)
     if not row_of:
         raise AssumptionError(rows[0]["notes"])
 
-    reports = measure([Measurement(judges, settings, len(row_of)) for judges in shared.values()])
+    reports = measure(
+        [measurement_for(judges, settings, len(row_of)) for judges in shared.values()]
+    )
     for judge, report in zip(itertools.chain(*shared.values()), reports, strict=True):
         row = row_of[judge]
         row |= report.to_row() | {"bound": row["bound"], "world": row["world"]}
@@ -111,5 +112,5 @@ def curve(
     settings = options_from(**options)
     judges = [judge_for(bound, world, n, each, posterior, check_assumptions) for each in deltas]
     judges.sort(key=lambda judge: judge.delta)
-    reports = measure([Measurement(judges, settings, len(judges), pooled=True)])
+    reports = measure([measurement_for(judges, settings, len(judges), pooled=True)])
     return pd.DataFrame([report.to_row() for report in reports])

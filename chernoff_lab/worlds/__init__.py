@@ -1,8 +1,9 @@
 """Worlds: models, a prior, and the joint distribution of their losses. A world knows the truth."""
 
 from chernoff_lab.worlds.correlated import Correlated
+from chernoff_lab.worlds.exchangeable import Exchangeable
 from chernoff_lab.worlds.independent import Independent
 from chernoff_lab.worlds.table import LossTable
 from chernoff_lab.worlds.world import World
 
-__all__ = ["Correlated", "Independent", "LossTable", "World"]
+__all__ = ["Correlated", "Exchangeable", "Independent", "LossTable", "World"]

@@ -167,6 +167,8 @@ def _draw(
 class Sampler:
     """Draws any trials of one world, n and depth, by number."""
 
+    sketch: "Sketch | None" = None
+
     def __init__(
         self,
         sources: Sequence[Source],
@@ -179,7 +181,6 @@ class Sampler:
     ) -> None:
         """Streams are independent. `width` is the scratch space of a trial, if above its models."""
         self.n, self.depth, self.models = n, depth, len(support[0])
-        self.sketch: Sketch | None = None
         streamed = depth is not Depth.SUMS or not all(source.direct for source in sources)
         if streamed and n > MOST_EXAMPLES:
             raise ValueError(
@@ -229,3 +230,17 @@ def check_sample_size(n: int, models: int) -> None:
             f"limit of {MOST_SAMPLE_CELLS:,} losses in memory. Lower n, or use empirical_risk, "
             "sample_variance or empirical_second_moment, which are summed as they are drawn."
         )
+
+
+def statistics_of(counts: np.ndarray, values: np.ndarray, depth: Depth) -> Data:
+    """The samples that hold each row of `values` so many times; `counts` is (samples, rows)."""
+    n = int(counts[0].sum())
+    data = {"empirical_risk": np.clip(counts @ values / n, values.min(0), values.max(0))}
+    if depth >= Depth.MOMENTS:
+        # Pairwise differences give a constant sample a variance of exactly 0.
+        pairs = sum(counts[:, [i]] * (counts @ (values - row) ** 2) for i, row in enumerate(values))
+        data["sample_variance"] = pairs / (2 * n * (n - 1) or np.nan)
+    if depth is Depth.SAMPLE:
+        rows = np.repeat(np.tile(np.arange(len(values)), len(counts)), counts.ravel())
+        data["losses"] = values[rows].reshape(len(counts), n, -1)
+    return data

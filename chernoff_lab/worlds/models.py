@@ -12,7 +12,7 @@ from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.drawing import Depth
 
 OBSERVED = {"empirical_risk": Depth.SUMS, "sample_variance": Depth.MOMENTS, "losses": Depth.SAMPLE}
-GIVEN = {"log_prior", "features", "n", "order"}
+GIVEN = {"log_prior", "features", "n", "order", "whole", "seen"}
 
 
 def _fact(name: str, doc: str) -> Any:
@@ -31,7 +31,8 @@ class Models:
     """Facts are fetched through `read`, which is how the lab sees what a bound needs."""
 
     def __init__(self, read: Callable[[str], Any], count: int, focus: Array | None = None) -> None:
-        self.read, self.count, self._focus = read, count, focus
+        self.read, self._length, self._focus = read, count, focus
+        self.count = count
 
     empirical_risk = _fact("empirical_risk", "The sample's mean loss.")
     sample_variance = _fact("sample_variance", "The unbiased variance of the sample.")
@@ -62,10 +63,18 @@ class Models:
 
     def empirical(self, function: Callable[[Array], Array]) -> Array:
         """The sample mean of function(loss)."""
-        return jnp.mean(jnp.asarray(function(self.read("losses")), float), 0)
+        values = jnp.asarray(function(self.read("losses")), float)
+        if (seen := self.read("seen")) is None:
+            return jnp.mean(values, 0)
+        return jnp.cumsum(values, 0)[seen - 1] / seen  # an anytime claim is partway through
+
+    def over_datasets(self, value: Numbers) -> Array:
+        """The mean of a number or an array over all datasets, in a claim of kind "expectation"."""
+        return self.read("averager")(jnp.asarray(value, float))
 
     def empirical_cgf(self, tilt: Numbers) -> Array:
         """The sample's own CGF: an estimate, which certifies nothing."""
+        self.read("whole")
         return Empirical(self.read("losses")).cgf(tilt)
 
     def cgf(self, tilt: Numbers) -> Array:
@@ -80,9 +89,11 @@ class Models:
         if self._focus is None or jnp.ndim(tilt):
             return law.cgf(tilt)
         # A posterior on one or two models will look at no others.
-        values = jnp.full(self.count, law.model_cgf(self._focus[0], tilt))
+        values = jnp.full(self._length, law.model_cgf(self._focus[0], tilt))
         for index in self._focus[1:]:
-            values = jnp.where(jnp.arange(self.count) == index, law.model_cgf(index, tilt), values)
+            values = jnp.where(
+                jnp.arange(self._length) == index, law.model_cgf(index, tilt), values
+            )
         return values
 
     def rate(self, gap: Numbers) -> Array:
@@ -94,9 +105,9 @@ class Models:
 
         It knows each model's law alone, so it is NaN for a function that combines several models.
         """
-        point, number = self.risk[None], jnp.arange(self.count)
+        point, number = self.risk[None], jnp.arange(self._length)
         halves = jnp.stack(
-            [number % 2 == 0, number % 2 == 1, 2 * number < self.count, 2 * number >= self.count]
+            [number % 2 == 0, number % 2 == 1, 2 * number < len(number), 2 * number >= len(number)]
         )
         moved = jnp.where(halves[:, None], point, point + (1 + number) * (1 + 2 * jnp.abs(point)))
         before, after = (

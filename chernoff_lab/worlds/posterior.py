@@ -1,5 +1,7 @@
 """`rho`: a posterior over the models, and the averages that a bound takes under it."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -41,6 +43,8 @@ class Posterior(eqx.Module):
     kl: Array
     """KL(ρ‖π)."""
     indices: Array | None = None
+    drawn: Array | None = None
+    """In a single-draw claim, the model that was drawn."""
 
     @classmethod
     def from_logits(
@@ -83,7 +87,16 @@ class Posterior(eqx.Module):
     def mean(self, values: Numbers) -> Array:
         """E_ρ of an array over models (its last axis). A model of no weight counts for nothing."""
         values = _over_models(values, len(self.log_prior))
+        if self.drawn is not None:
+            return values[..., self.drawn]
         return _average(self.shares, values if self.indices is None else values[..., self.indices])
+
+    @property
+    def log_ratio(self) -> Array:
+        """ln ρ(θ)/π(θ) at the model θ that was drawn."""
+        if self.drawn is None:
+            raise ValueError('rho.log_ratio needs a drawn model, so state kind="single-draw"')
+        return self.log_weights[self.drawn] - self.log_prior[self.drawn]
 
     def prior_mean(self, values: Numbers) -> Array:
         """E_π of an array over models."""
@@ -98,3 +111,14 @@ class Posterior(eqx.Module):
         value = log_sum_exp(self.log_shares + power * ratios) / power
         value = jnp.where(alpha == jnp.inf, jnp.where(absent, 0, ratios).max(), value)
         return jnp.where(alpha == 1, self.kl, jnp.maximum(value, 0))
+
+    @property
+    def chi_square(self) -> Array:
+        """χ²(ρ‖π) = Σ ρ²/π − 1."""
+        return jnp.expm1(self.renyi(2.0))
+
+    def f_divergence(self, f: Callable[[Array], Array]) -> Array:
+        """E_π f(ρ/π). A ratio of 0 is given to f as 1e-300, so that x·ln x needs no guard."""
+        live = self.log_prior > -jnp.inf
+        log_ratios = jnp.where(live, self.log_weights, 0) - jnp.where(live, self.log_prior, 0)
+        return self.prior_mean(f(jnp.exp(jnp.maximum(log_ratios, -690))))

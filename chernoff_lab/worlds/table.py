@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chernoff_lab.laws import Empirical
-from chernoff_lab.laws.atomic import checked_losses
-from chernoff_lab.numerics import variates
+from chernoff_lab.laws import Discrete, Empirical
+from chernoff_lab.laws.atomic import Atomic, checked_losses
+from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, portable
 from chernoff_lab.numerics.scalar import count_below
@@ -24,7 +24,7 @@ _LEVELS = 2**16 - 1
 
 class _Rows(eqx.Module):
     table: Array
-    chances: Array | None = None  # of each row in each trial, if they are not all equal
+    chances: Array | None = None  # of each row, perhaps in each trial, if they are not all equal
     below: Array | None = None  # their running sum
 
     def draw(self, noise: Noise) -> Array:
@@ -33,7 +33,11 @@ class _Rows(eqx.Module):
         else:
             u = noise.shared.uniform() * below[..., -1:]
             index = count_below(
-                lambda i: jnp.take_along_axis(below, i, -1, mode="promise_in_bounds"),
+                lambda i: (
+                    jnp.take_along_axis(below, i, -1, mode="promise_in_bounds")
+                    if below.ndim > 1
+                    else below[i]
+                ),
                 len(self.table) - 1,
                 u,
             )
@@ -57,11 +61,12 @@ class _TiltedRows(eqx.Module):
     columns: Numbers  # (columns, rows)
     tilts: Numbers
     ends: Numbers  # the loss that each tilt favours most, so that no chance overflows
+    weights: Numbers
 
     def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> _Rows:
         column, rung = proposal.single(key, trials)
         excess = self.columns[column[..., 0]] - self.ends[rung, column]
-        chances = jnp.exp(-self.tilts[rung, column] * excess)
+        chances = self.weights * jnp.exp(-self.tilts[rung, column] * excess)
         return _Rows(self.table, chances, jnp.cumsum(chances, -1))
 
 
@@ -73,30 +78,47 @@ def _rounded(table: Array, low: Array, step: Array) -> Array:
 class LossTable(World):
     """The rows of a loss matrix (examples by models) are the population; a trial resamples them.
 
-    So the truth is known exactly, and the models keep their real dependence.
+    So the truth is known exactly, and the models keep their real dependence. `weights` are the
+    rows' probabilities, if they are not equal.
 
     >>> LossTable([[0.0, 0.3], [1.0, 0.2], [0.5, 0.9]])
     LossTable(3 rows, 2 models)
     """
 
-    law: Empirical
+    law: Atomic
 
     def __init__(
         self,
         losses: Numbers,
         prior: Numbers | None = None,
         features: Mapping[str, Numbers] | None = None,
+        *,
+        weights: Numbers | None = None,
     ) -> None:
         losses = checked_losses(losses)
-        law = Empirical(losses[:, None] if losses.ndim == 1 else losses)
-        super().__init__(one_batch(law), prior, features)
+        losses = losses[:, None] if losses.ndim == 1 else losses
+        self.weights = None if weights is None else checks.distribution("weights", weights)
+        if self.weights is not None:
+            if self.weights.shape != (len(losses),):
+                raise ValueError(
+                    f"weights needs one value for each of the {len(losses)} rows, "
+                    f"got shape {self.weights.shape}."
+                )
+            losses, self.weights = (np.asarray(x)[self.weights > 0] for x in (losses, self.weights))
+        super().__init__(one_batch(self._law_of(losses)), prior, features)
+        self.table = self.law.atoms if self.weights is None else losses
+
+    def _law_of(self, losses: Numbers) -> Atomic:
+        return Empirical(losses) if self.weights is None else Discrete(losses.T, self.weights)
 
     @property
     def details(self) -> list[str]:
-        return [f"{len(self.law.atoms):,} rows"]
+        return [f"{len(self.table):,} rows"]
 
     def sources(self, n: int) -> list[Source]:
-        return [Source(_Rows(self.law.atoms), np.arange(self.count), self.law.sums_directly(n))]
+        weighted = () if self.weights is None else (self.weights, np.cumsum(self.weights))
+        rows = _Rows(self.table, *weighted)
+        return [Source(rows, np.arange(self.count), self.law.sums_directly(n))]
 
     @functools.cached_property
     def _sixteen_bits(self) -> tuple[Source, np.ndarray]:
@@ -106,7 +128,7 @@ class LossTable(World):
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
         sampler = super().sampler(n, depth, seed)
-        if depth is Depth.SUMS and not self.law.sums_directly(n):
+        if depth is Depth.SUMS and self.weights is None and not self.law.sums_directly(n):
             # The same rows of a 16-bit copy: a quarter of the memory traffic, and integer sums.
             # Each entry is within half a step of its loss, and so therefore is every mean.
             source, step = self._sixteen_bits
@@ -116,11 +138,12 @@ class LossTable(World):
 
     def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         # One more column, the prior's average loss, lets all the models be tilted at once.
-        table = np.asarray(self.law.atoms)
+        table = np.asarray(self.table)
         columns = np.vstack([table.T, table @ self.prior])
-        blend = Ladder.of(Empirical(columns[-1:].T), n, SCORES * ladder.tilts.any(1))
+        blend = Ladder.of(self._law_of(columns[-1:].T), n, SCORES * ladder.tilts.any(1))
         ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
         ends = np.where(ladder.tilts > 0, columns.min(1), columns.max(1))
-        rows = _TiltedRows(self.law.atoms, columns, ladder.tilts, ends)
+        weights = np.float64(1) if self.weights is None else self.weights
+        rows = _TiltedRows(self.table, columns, ladder.tilts, ends, weights)
         source = Source(rows, np.arange(self.count), self.law.sums_directly(n))
         return Tilting(n, ladder, [source], False, blend=self.prior, width=len(table) // 8)

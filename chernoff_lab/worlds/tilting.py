@@ -104,6 +104,11 @@ class Proposal(eqx.Module):
     products: Numbers
     classes: Numbers
 
+    @classmethod
+    def of_singles(cls, singles: np.ndarray) -> "Proposal":
+        products = np.zeros((0, len(SCORES), MOST_CLASSES))
+        return cls(singles, np.zeros(0), products, np.zeros(singles.shape[1], int))
+
     def densities(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         """ln of (chance × likelihood ratio) for the singles together, then for each product."""
         (active,) = np.nonzero(self.shares)

@@ -42,6 +42,9 @@ def one_batch(laws: Law | Sequence[Law]) -> Law:
 class World:
     """The base of all worlds. A subclass says only how its losses are drawn, in `sources`."""
 
+    grouped = False
+    """Whether an entry stands for many models."""
+
     def __init__(
         self, law: Law, prior: Numbers | None, features: Mapping[str, Numbers] | None
     ) -> None:
@@ -68,6 +71,15 @@ class World:
             )
         values.flags.writeable = False
         return values
+
+    @property
+    def size(self) -> float:
+        """How many models have a positive prior."""
+        return int(np.count_nonzero(self.prior))
+
+    def seen_at(self, n: int, depth: Depth) -> "World":
+        """The world as a bound sees it on samples of n, if that is not model by model."""
+        return self
 
     def sources(self, n: int) -> Sequence[Source]:
         """What draws this world's losses; between them, the sources cover every model once."""
@@ -102,7 +114,7 @@ class World:
             case "log_prior":
                 with np.errstate(divide="ignore"):
                     return np.log(self.prior)
-            case "order":
+            case "order" | "whole" | "seen":
                 return None
             case "features":
                 return self.features

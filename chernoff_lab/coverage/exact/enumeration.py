@@ -1,25 +1,33 @@
 """Judges every dataset that a discrete world can give."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from chernoff_lab.coverage.exact.states import (
     MOST_CELLS,
+    NEGLIGIBLE,
     States,
     alike,
+    atoms_of,
+    ordered_samples_of,
     samples_of,
     states_of,
 )
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.parts import EARLY
 from chernoff_lab.coverage.workers import in_order
+from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.laws.sums import distinct
 from chernoff_lab.numerics.counting import log_orderings, multiset_count, multisets
 from chernoff_lab.posteriors.rules import ERM
 from chernoff_lab.worlds import Independent, LossTable
 from chernoff_lab.worlds.drawing import Data, Depth
+from chernoff_lab.worlds.exchangeable import Cells
 
 _MOST_WORK, _CHEAP_WORK = 2e8, 1e6
 """Limits on datasets × losses in each."""
@@ -34,30 +42,77 @@ class _Group(NamedTuple):
     log_masses: np.ndarray
 
 
-def _check_work(judge: Judge, datasets: float, cheap: bool) -> None:
-    size = judge.world.count * (judge.n if judge.depth is Depth.SAMPLE else 1)
-    if datasets * size > (_CHEAP_WORK if cheap else _MOST_WORK):
-        count = f"at least {datasets:.3g}" if datasets < math.inf else "more than 1e40"
-        raise Unavailable(f"there are {count} different datasets, too many to list")
+class Listing(NamedTuple):
+    """Every dataset, by number, with its log probability."""
+
+    total: int
+    datasets: Callable[[np.ndarray], tuple[Data, np.ndarray]]
 
 
-def _independent_groups(judge: Judge, symmetric: bool, cheap: bool) -> list[_Group]:
-    world = judge.world
-    traits = [world.prior, *world.features.values()] if symmetric else [np.arange(world.count)]
-    listed, datasets = [], 1.0
-    _check_work(judge, world.count, cheap)  # identical coins tossed once have that many outcomes
-    for models in alike(world, *traits):
-        states = states_of(world.model_law(models[0]), judge.n, judge.depth)
-        ways = multiset_count(len(models), len(states.log_masses))
-        datasets *= ways
-        _check_work(judge, datasets if ways * len(models) <= 4 * MOST_CELLS else math.inf, cheap)
-        listed.append((models, states))
-    groups = []
-    for models, states in listed:
-        choices = multisets(len(models), len(states.log_masses))
-        log_masses = states.log_masses[choices].sum(1) + log_orderings(choices)
-        groups.append(_Group(models, states, choices, log_masses))
-    return groups
+@dataclass(frozen=True)
+class _Lister:
+    judge: Judge
+    n: int
+    most: float
+    floor: float
+
+    def check(self, datasets: float) -> None:
+        if datasets > self.most:
+            count = f"at least {datasets:.3g}" if datasets < math.inf else "more than 1e40"
+            raise Unavailable(f"there are {count} different datasets, too many to list")
+
+    def _samples(self, values: np.ndarray, masses: np.ndarray) -> States:
+        if "order" in self.judge.reading.facts:
+            self.check(len(values) ** min(self.n, 100) if len(values) < 1000 else math.inf)
+            return ordered_samples_of(values, masses, self.n, self.floor)
+        return samples_of(values, masses, self.n, self.judge.depth, self.floor)
+
+    def _states(self, law: Law) -> States:
+        if self.judge.depth is Depth.SUMS:
+            return states_of(law, self.n, Depth.SUMS, self.floor)
+        return self._samples(*atoms_of(law))
+
+    def _independent(self, symmetric: bool) -> list[_Group]:
+        world = self.judge.world
+        traits = [world.prior, *world.features.values()] if symmetric else [np.arange(world.count)]
+        listed, datasets = [], 1.0
+        self.check(world.count)  # identical coins tossed once have that many outcomes
+        for models in alike(world, *traits):
+            states = self._states(world.model_law(models[0]))
+            ways = multiset_count(len(models), len(states.log_masses))
+            datasets *= ways
+            self.check(datasets if ways * len(models) <= 4 * MOST_CELLS else math.inf)
+            listed.append((models, states))
+        groups = []
+        for models, states in listed:
+            choices = multisets(len(models), len(states.log_masses))
+            log_masses = states.log_masses[choices].sum(1) + log_orderings(choices)
+            groups.append(_Group(models, states, choices, log_masses))
+        return groups
+
+    def groups(self, symmetric: bool) -> list[_Group]:
+        world = self.judge.world
+        if isinstance(world, LossTable):
+            table = np.asarray(world.table, float)
+            kinds = len(np.unique(table @ np.random.default_rng(0).random(world.count)))
+            self.check(multiset_count(self.n, kinds))
+            weights = np.ones(len(table)) if world.weights is None else world.weights
+            states = self._samples(*distinct(table, weights))
+        elif isinstance(world, Cells):
+            if np.isfinite(world.whole.sizes).any():
+                raise Unavailable("the datasets of finite groups cannot be listed")
+            self.check(len(world.log_masses))
+            states = States(world.datasets(world.shares), world.log_masses)
+        elif isinstance(world, Independent) or world.count == 1:
+            return self._independent(symmetric)
+        else:
+            raise Unavailable("a correlated world's datasets cannot be listed")
+        choices = np.arange(len(states.log_masses))[:, None]
+        return [_Group(np.arange(world.count), states, choices, states.log_masses)]
+
+
+def _total(groups: list[_Group]) -> int:
+    return math.prod(len(group.choices) for group in groups)
 
 
 def _datasets(groups: list[_Group], numbers: np.ndarray) -> tuple[Data, np.ndarray]:
@@ -76,17 +131,17 @@ def _datasets(groups: list[_Group], numbers: np.ndarray) -> tuple[Data, np.ndarr
     data = {
         name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in parts[0]
     }
-    return data, np.exp(log_masses)
+    return data, log_masses
 
 
-def _is_symmetric(judge: Judge, groups: list[_Group], total: int) -> bool:
+def _is_symmetric(judge: Judge, groups: list[_Group]) -> bool:
     """Whether rulings on a few hundred datasets survive shuffling identical models."""
-    if all(len(group.models) == 1 for group in groups):
+    if all(group.choices.shape[1] == 1 for group in groups):
         return True
     if judge.rule is ERM and any(np.ptp(g.models) >= len(g.models) for g in groups):
         return False  # ties go to the first model, so it matters how the groups interleave
     rng = np.random.default_rng(0)
-    data, _ = _datasets(groups, rng.integers(total, size=256))
+    data, _ = _datasets(groups, rng.integers(_total(groups), size=256))
     order = np.tile(np.arange(judge.world.count), (256, 1))
     for group in groups:
         order[:, group.models] = rng.permuted(order[:, group.models], axis=1)
@@ -97,10 +152,10 @@ def _is_symmetric(judge: Judge, groups: list[_Group], total: int) -> bool:
     return _rules_alike(judge, data, shuffled)
 
 
-def _check_unordered(judge: Judge, groups: list[_Group], total: int) -> None:
+def _check_unordered(judge: Judge, groups: list[_Group]) -> None:
     """Samples are listed sorted, which misleads a bound that compares models example by example."""
     rng = np.random.default_rng(0)
-    data, _ = _datasets(groups, rng.integers(total, size=256))
+    data, _ = _datasets(groups, rng.integers(_total(groups), size=256))
     losses = data["losses"]
     columns = 1 if isinstance(judge.world, LossTable) else losses.shape[-1]
     order = rng.random((*losses.shape[:2], columns)).argsort(1)
@@ -121,30 +176,44 @@ def _rules_alike(judge: Judge, data: Data, shuffled: Data) -> bool:
     )
 
 
+def most_datasets(judge: Judge, cheap: bool) -> float:
+    size = judge.world.count * (judge.n if judge.depth is Depth.SAMPLE else 1)
+    return (_CHEAP_WORK if cheap else _MOST_WORK) / (size * (8 if judge.costly else 1))
+
+
+def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool = True) -> Listing:
+    """Raises `Unavailable` past `most` datasets. Unless `probed`, it may assume a false symmetry.
+
+    States of one model whose log probability is below `floor` are left out.
+    """
+    lister, ordered = _Lister(judge, judge.n, most, floor), "order" in judge.reading.facts
+    symmetric = judge.plain or (judge.bound.kind == "expectation" and not probed)
+    groups = lister.groups(symmetric)
+    if probed and not _is_symmetric(judge, groups):
+        groups = lister.groups(False)
+    pairs_up = judge.depth is Depth.SAMPLE and not ordered and not isinstance(judge.world, Cells)
+    if not judge.early:
+        if probed and pairs_up:
+            _check_unordered(judge, groups)
+        return Listing(_total(groups), lambda numbers: _datasets(groups, numbers))
+    if pairs_up:
+        raise Unavailable("whole samples in two parts cannot be listed")
+    early = _Lister(judge, judge.early, most / _total(groups), floor).groups(False)
+
+    def in_two_parts(numbers: np.ndarray) -> tuple[Data, np.ndarray]:
+        first, second = np.divmod(numbers, _total(groups))
+        (before, earlier), (data, later) = _datasets(early, first), _datasets(groups, second)
+        return data | {EARLY + name: x for name, x in before.items()}, earlier + later
+
+    return Listing(_total(early) * _total(groups), in_two_parts)
+
+
 def enumerated(judge: Judge, cheap: bool) -> np.ndarray:
-    world = judge.world
-    if "order" in judge.reading.facts:
-        raise Unavailable("the bound reads models.losses, so it may depend on their order")
-    if isinstance(world, LossTable):
-        table = np.asarray(world.law.atoms, float)
-        kinds = len(np.unique(table @ np.random.default_rng(0).random(world.count)))
-        _check_work(judge, multiset_count(judge.n, kinds), cheap)
-        states = samples_of(*distinct(table, np.ones(len(table))), judge.n, judge.depth)
-        choices = np.arange(len(states.log_masses))[:, None]
-        groups = [_Group(np.arange(world.count), states, choices, states.log_masses)]
-    elif isinstance(world, Independent) or world.count == 1:
-        groups = _independent_groups(judge, True, cheap)
-        if not _is_symmetric(judge, groups, math.prod(len(group.choices) for group in groups)):
-            groups = _independent_groups(judge, False, cheap)
-    else:
-        raise Unavailable("a correlated world's datasets cannot be listed")
+    total, datasets = listing(judge, most_datasets(judge, cheap))
 
     def chances(start: int, stop: int) -> np.ndarray:
-        data, masses = _datasets(groups, np.arange(start, stop))
-        return np.bincount(judge.outcomes(data), masses, len(Outcome))
+        data, log_masses = datasets(np.arange(start, stop))
+        return judge.chances(data, np.exp(log_masses))
 
-    total, unit = math.prod(len(group.choices) for group in groups), 8 * judge.size
-    if judge.depth is Depth.SAMPLE:
-        _check_unordered(judge, groups, total)
-    parts = np.array([*in_order(chances, 0, total, unit, unit)]).sum(0)
+    parts = np.array([*in_order(chances, 0, total, 8 * judge.size, 8 * judge.size)]).sum(0)
     return parts / parts.sum()

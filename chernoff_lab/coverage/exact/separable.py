@@ -28,7 +28,7 @@ class _Pieces(NamedTuple):
     outcomes: np.ndarray
 
 
-def _scan(law: Law, n: int, points: int) -> np.ndarray:
+def scan(law: Law, n: int, points: int) -> np.ndarray:
     """Empirical risks out to a probability of 1e-300: densest near the mean and the ends."""
     law.sum_log_tails(n, np.zeros(0))  # refuses a law whose sum is not known
     error, (low, high) = np.sqrt(law.variance / n), law.support
@@ -96,7 +96,7 @@ def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
             data, log_masses = states_of(law, n, Depth.SUMS)
             grid, masses = data["empirical_risk"][:, 0], np.exp(log_masses)
         except Unavailable:
-            grid, masses = _scan(law, n, points), None
+            grid, masses = scan(law, n, points), None
         if len(grid) * world.count * each > 2 * limit:
             raise Unavailable(f"judging {world.count:,} models one by one would take too long")
         listed |= dict.fromkeys(models, (law, grid, masses))
@@ -183,6 +183,8 @@ def _chances_of_least(pieces: list[_Pieces]) -> np.ndarray:
 
 def model_by_model(judge: Judge, cheap: bool) -> np.ndarray:
     world = judge.world
+    if not judge.plain:
+        raise Unavailable("this kind of claim cannot be judged model by model")
     if world.count > 1 and not (judge.only_points or judge.rule is ERM):
         raise Unavailable("the posterior can spread over several models")
     if world.count > 1 and not isinstance(world, Independent):

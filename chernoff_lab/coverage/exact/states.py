@@ -10,10 +10,10 @@ from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.laws.stack import families
 from chernoff_lab.numerics.counting import multinomial, multiset_count
 from chernoff_lab.worlds import World
-from chernoff_lab.worlds.drawing import Data, Depth
+from chernoff_lab.worlds.drawing import Data, Depth, statistics_of
 
 MOST_CELLS = 2**24
-_NEGLIGIBLE = -690.0  # the logarithm of a probability that a float cannot add to anything
+NEGLIGIBLE = -690.0  # the logarithm of a probability that a float cannot add to anything
 
 
 class States(NamedTuple):
@@ -22,7 +22,9 @@ class States(NamedTuple):
     log_masses: np.ndarray
 
 
-def samples_of(values: np.ndarray, masses: np.ndarray, n: int, depth: Depth) -> States:
+def samples_of(
+    values: np.ndarray, masses: np.ndarray, n: int, depth: Depth, floor: float
+) -> States:
     """All unordered samples of n rows from `values`, which is (rows, models)."""
     width = len(values) + values.shape[1] * (n if depth is Depth.SAMPLE else 1)
     if (count := multiset_count(n, len(values))) * width > MOST_CELLS:
@@ -30,28 +32,36 @@ def samples_of(values: np.ndarray, masses: np.ndarray, n: int, depth: Depth) -> 
             f"there are {count:.3g} different samples of {n:,} from {len(values):,} values"
         )
     counts, log_masses = multinomial(n, masses)
-    counts, log_masses = counts[log_masses > _NEGLIGIBLE], log_masses[log_masses > _NEGLIGIBLE]
-    data = {"empirical_risk": np.clip(counts @ values / n, values.min(0), values.max(0))}
-    if depth >= Depth.MOMENTS:
-        # Pairwise differences give a constant sample a variance of exactly 0.
-        pairs = sum(counts[:, [i]] * (counts @ (values - row) ** 2) for i, row in enumerate(values))
-        data["sample_variance"] = pairs / (2 * n * (n - 1) or np.nan)
-    if depth is Depth.SAMPLE:
-        rows = np.repeat(np.tile(np.arange(len(values)), len(counts)), counts.ravel())
-        data["losses"] = values[rows].reshape(len(counts), n, -1)
-    return States(data, log_masses)
+    kept = log_masses > floor
+    return States(statistics_of(counts[kept], values, depth), log_masses[kept])
 
 
-def states_of(law: Law, n: int, depth: Depth) -> States:
-    """The states of one model."""
+def ordered_samples_of(values: np.ndarray, masses: np.ndarray, n: int, floor: float) -> States:
+    """All sequences of n rows from `values`."""
+    if n * np.log(len(values)) + np.log(n * values.shape[1]) > np.log(MOST_CELLS):
+        raise Unavailable("the bound depends on the order of the examples, and there are too many")
+    rows = np.arange(len(values) ** n)[:, None] // len(values) ** np.arange(n) % len(values)
+    log_masses = np.log(masses)[rows].sum(1)
+    rows = rows[log_masses > floor]
+    counts = np.sum(rows[..., None] == np.arange(len(values)), 1)
+    data = statistics_of(counts, values, Depth.MOMENTS) | {"losses": values[rows]}
+    return States(data, log_masses[log_masses > floor])
+
+
+def atoms_of(law: Law) -> tuple[np.ndarray, np.ndarray]:
+    """One model's values, as a column, and their probabilities."""
     low, high = law.support
-    if low == high:
-        return samples_of(np.full((1, 1), low), np.ones(1), n, depth)
-    if depth is not Depth.SUMS:
-        values, log_masses = law.sum_atoms(1)
-        return samples_of(values[:, None], np.exp(log_masses), n, depth)
+    values, log_masses = (np.full(1, low), np.zeros(1)) if low == high else law.sum_atoms(1)
+    return values[:, None], np.exp(log_masses)
+
+
+def states_of(law: Law, n: int, depth: Depth, floor: float = NEGLIGIBLE) -> States:
+    """The states of one model, less those whose log probability is below `floor`."""
+    low, high = law.support
+    if low == high or depth is not Depth.SUMS:
+        return samples_of(*atoms_of(law), n, depth, floor)
     sums, log_masses = law.sum_atoms(n)
-    kept = log_masses > _NEGLIGIBLE
+    kept = log_masses > floor
     return States({"empirical_risk": np.clip(sums[kept, None] / n, low, high)}, log_masses[kept])
 
 

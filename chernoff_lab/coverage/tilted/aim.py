@@ -10,6 +10,7 @@ from chernoff_lab.coverage.counter import Counter, drawn
 from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.coverage.tilted import breaking, pilot
 from chernoff_lab.coverage.workers import in_order
+from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler
 from chernoff_lab.worlds.tilting import UNTILTED, Proposal
 
@@ -23,7 +24,9 @@ class Aim:
 
     def __init__(self, judges: Sequence[Judge], seed: int) -> None:
         first = judges[0]
-        self._world, self._depth, self._seed = first.world, first.depth, seed
+        if first.untiltable:
+            raise Unavailable(first.untiltable)
+        self._first, self._world, self._depth, self._seed = first, first.world, first.depth, seed
         self._tilting = tilting = first.world.tilting(first.n, not all(j.one_sided for j in judges))
         self._streams = itertools.count(2)
         for judge in judges:
@@ -50,16 +53,17 @@ class Aim:
 
     def _typical(self) -> Data:
         """One untilted dataset, from which others are made to find where a bound breaks."""
-        if self._depth is Depth.SUMS:
+        if self._depth is Depth.SUMS and self._first.plain:
             return {"empirical_risk": self._world.truth("risk")[None]}
-        return drawn(self._world.sampler(self._tilting.n, self._depth, self._seed), np.arange(1))
+        return drawn(self._first.sampler(self._seed), np.arange(1))
 
     def _sampler(self, proposal: Proposal, stream: int) -> Sampler:
         tilting, drawing = self._tilting, proposal.for_drawing()
         sources = [dataclasses.replace(source, proposal=drawing) for source in tilting.sources]
         support = self._world.truth("support")
         width = max(tilting.width, 8)  # pilots are short, so tiles are kept small
-        return Sampler(sources, support, tilting.n, self._depth, self._seed, stream, width)
+        sampler = Sampler(sources, support, tilting.n, self._depth, self._seed, stream, width)
+        return self._first.equipped(sampler, self._seed + (stream << 66))
 
     def _gaps(self, empirical_risks: np.ndarray) -> np.ndarray:
         return self._tilting.columns(self._world.truth("risk") - empirical_risks)

@@ -1,0 +1,106 @@
+"""Other bounds that allow unbounded losses, to compare with. Notation is as in `paper`."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from chernoff_lab.bounds import assume
+from chernoff_lab.bounds.cgf import cgf_claim, complexity, plain_complexity
+from chernoff_lab.bounds.claim import Claim, catalogued
+from chernoff_lab.bounds.decorators import comparison, upper_bound
+from chernoff_lab.bounds.shortcut import Plan, Shortcut, all_finite
+from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
+
+
+def _absolute_gap(rho: Posterior, models: Models) -> Array:
+    return jnp.abs(rho.mean(models.risk - models.empirical_risk))
+
+
+@catalogued("A union bound over a grid")
+def tilt_grid(tilts: Sequence[float]) -> Claim:
+    """g ≤ min (K + ln(|Γ|/δ))/(nλ) + E_ρΛ(λ)/λ, over a grid Γ of `tilts` fixed beforehand."""
+    grid = np.ravel(checks.positive("tilts", tilts))
+    if not 1 <= len(grid) <= 1000:
+        raise ValueError(f"tilts must hold 1 to 1,000 values, got {len(grid):,}.")
+
+    def level(kl: Array, n: Array, delta: Array) -> Array:
+        return plain_complexity(kl, n, delta / len(grid))
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        cgfs = rho.mean(jax.vmap(models.lower_cgf)(grid))
+        return rho.mean(models.empirical_risk) + jnp.min((level(rho.kl, n, delta) + cgfs) / grid)
+
+    # It is never below the bound with a free tilt, so that one's screen serves.
+    free = cgf_claim(Models.lower_cgf, level, None, []).shortcut
+    assert free
+
+    def plan(models: Models, n: Array, delta: Array) -> Plan:
+        finite = all_finite(models, models.lower_cgf(grid.min()))
+        return Plan((found := free.plan(models, n, delta)).screen, found.screens & finite)
+
+    return upper_bound(bound, assume.finite_cgf, shortcut=Shortcut(plan, key="grid"))
+
+
+@catalogued("Hellström and Durisi (2021)")
+def hellstrom_durisi() -> Claim:
+    """|g| ≤ √(2σ²(K + ln(√n/δ))/(n − 1)), with σ² the largest two-sided proxy."""
+
+    def sides(rho: Posterior, models: Models, n: Array, delta: Array) -> tuple[Array, Array]:
+        proxy = jnp.max(models.variance_proxy, where=models.log_prior > -jnp.inf, initial=0)
+        level = (rho.kl + jnp.log(jnp.sqrt(n) / delta)) / (n - 1)
+        return _absolute_gap(rho, models), jnp.sqrt(2 * proxy * level)
+
+    return comparison(sides, [assume.two_examples, assume.sub_gaussian])
+
+
+@catalogued("Rodríguez-Gálvez, Thobaben and Skoglund (2023), restated")
+def rodriguez_galvez(psi: Callable[..., Numbers]) -> Claim:
+    """g ≤ ψ*⁻¹((1.1K + ln(10eπ²/δ))/n), where psi(tilt) is at least every model's CGF.
+
+    It is restated from memory of the source and derived again, and checked with the lab.
+    """
+
+    def level(kl: Array, n: Array, delta: Array) -> Array:
+        return (1.1 * kl + jnp.log(10 * math.e * math.pi**2 / delta)) / n
+
+    return cgf_claim(psi, level, None, assume.cgf_below(psi), trusted=False)
+
+
+@catalogued("From Theorem 8 of Casado et al. (2024)")
+def second_moment() -> Claim:
+    """g ≤ √(2 E_ρ E[ℓ²] B)."""
+    assumes = [assume.nonnegative, assume.finite_variance]
+    return cgf_claim(
+        lambda models, tilt: models.second_moment * tilt**2 / 2, complexity, None, assumes
+    )
+
+
+@catalogued("Haddouche and Guedj (2023)")
+def haddouche_guedj(tilt: float) -> Claim:
+    """g ≤ (λ/2)(E_ρ mean(ℓ²) + E_ρ E[ℓ²]) + (K + ln(2/δ))/(λn), for λ fixed beforehand."""
+    tilt = checks.positive("tilt", tilt)
+
+    def bound(rho: Posterior, models: Models, n: Array, delta: Array) -> Array:
+        squares = rho.mean(models.empirical_second_moment + models.second_moment)
+        gap = tilt * squares / 2 + plain_complexity(rho.kl, n, delta / 2) / tilt
+        return rho.mean(models.empirical_risk) + gap
+
+    return upper_bound(bound, [assume.nonnegative, assume.finite_variance])
+
+
+@catalogued("Alquier and Guedj (2018)")
+def chi_square() -> Claim:
+    """|g| ≤ √(E_π[Var] Σ(ρ²/π)/(nδ))."""
+
+    def sides(rho: Posterior, models: Models, n: Array, delta: Array) -> tuple[Array, Array]:
+        spread = jnp.sqrt(rho.prior_mean(models.variance) / (n * delta))
+        return _absolute_gap(rho, models), spread * jnp.exp(rho.renyi(2.0) / 2)
+
+    return comparison(sides, assume.finite_variance)
