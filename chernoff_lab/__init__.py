@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from chernoff_lab.files import read_losses
     from chernoff_lab.numerics.kl import binary_kl, kl_inverse
     from chernoff_lab.numerics.legendre import inverse_rate, rate
+    from chernoff_lab.search.falsify import assert_survives, falsify
+    from chernoff_lab.search.tighten import tighten
     from chernoff_lab.studies.sweep import curve, sweep
 
 _MODULES = {
@@ -34,11 +36,13 @@ _HOMES = {
     "Bound": "bounds.claim",
     "Interrupted": "coverage.verify",
     "Report": "coverage.report",
+    "assert_survives": "search.falsify",
     "binary_kl": "numerics.kl",
     "black_box": "bounds.decorators",
     "bound": "bounds.decorators",
     "cgf_bound": "bounds.cgf",
     "curve": "studies.sweep",
+    "falsify": "search.falsify",
     "inequality": "bounds.decorators",
     "inverse_rate": "numerics.legendre",
     "kl_inverse": "numerics.kl",
@@ -47,6 +51,7 @@ _HOMES = {
     "rate": "numerics.legendre",
     "read_losses": "files",
     "sweep": "studies.sweep",
+    "tighten": "search.tighten",
     "verify": "coverage.verify",
 }
 
@@ -54,6 +59,7 @@ __all__ = [
     "Bound",
     "Interrupted",
     "Report",
+    "assert_survives",
     "assume",
     "binary_kl",
     "black_box",
@@ -62,6 +68,7 @@ __all__ = [
     "cgf_bound",
     "controls",
     "curve",
+    "falsify",
     "inequality",
     "inverse_rate",
     "kl_inverse",
@@ -73,6 +80,7 @@ __all__ = [
     "rate",
     "read_losses",
     "sweep",
+    "tighten",
     "verify",
     "worlds",
 ]

@@ -51,6 +51,16 @@ def _is_schedule(parameter: inspect.Parameter, value: Any) -> bool:
     return getattr(getattr(value, "__code__", None), "co_varnames", ())[:1] == ("n",)
 
 
+def source_of(value: Any) -> str:
+    if callable(value):
+        return getattr(value, "__name__", "...").replace("<lambda>", "...")
+    return repr(np.asarray(value).tolist() if isinstance(value, np.ndarray | np.number) else value)
+
+
+def _as_arguments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={source_of(value)}" for name, value in values.items())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Bound:
     """A claim with its name, scope and source. Calling it sets its parameters.
@@ -71,6 +81,9 @@ class Bound:
     opaque: Callable[..., Any] | None = None
     """A black box's own function. Its claim's `sides` is that, with the parameters filled in."""
 
+    origin: str = ""
+    """Source text that gives this bound, before its parameters are set."""
+
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise ValueError(f"kind must be one of {', '.join(KINDS[:-1])}, got {self.kind!r}.")
@@ -79,9 +92,12 @@ class Bound:
         """The same formula as a claim of another kind, or for other posteriors."""
         if self.opaque or "lemma" in (kind, self.kind):
             raise ValueError(f"{self} cannot be restated: black boxes and lemmas have one kind.")
+        given = {"kind": kind, "posterior": posterior}
+        changes = _as_arguments({name: x for name, x in given.items() if x is not None})
         return dataclasses.replace(
             self,
             name=self.name if kind in (None, self.kind) else f"{self.name}[{kind}]",
+            origin=f"{self.origin or self.name}.restated({changes})",
             kind=kind or self.kind,
             posterior=self.posterior if posterior is None else posterior,
         )
@@ -115,6 +131,12 @@ class Bound:
         """The claim, given the result of `schedule`, which may be traced."""
         return self.recipe(**(self._values() | dict(scheduled)))
 
+    @property
+    def code(self) -> str:
+        """Source text that gives this bound, where the user's own names are in scope."""
+        name = self.origin or self.name
+        return f"{name}({_as_arguments(self.arguments)})" if self.arguments else name
+
     def __repr__(self) -> str:
         def show(value: Any) -> str:
             if callable(value):
@@ -136,6 +158,8 @@ def catalogued(
 
     def decorate(recipe: Callable[..., Claim]) -> Bound:
         signature, statement = inspect.signature(recipe), first_paragraph(recipe)
+        shelf = "controls" if recipe.__module__.endswith("controls") else "bounds"
+        scope["origin"] = f"cl.{shelf}.{recipe.__name__}"
         bound = Bound(
             recipe.__name__, recipe, signature, statement, source, posterior, built_in=True, **scope
         )

@@ -11,7 +11,7 @@ from jax import Array
 
 from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.assume import Assumptions
-from chernoff_lab.bounds.claim import Bound, Claim, Learning, first_paragraph
+from chernoff_lab.bounds.claim import Bound, Claim, Learning, first_paragraph, source_of
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.worlds.models import Models
@@ -153,4 +153,5 @@ def learned_prior(bound: Bound, rule: Any = "gibbs", share: float = 0.5) -> Boun
         )
     share = float(checks.require("share", share, lambda x: (x > 0) & (x <= 1), "in (0, 1]"))
     name = f"{bound.name}[prior from {100 * share:g}%]"
-    return dataclasses.replace(bound, name=name, learning=Learning(rule, share))
+    origin = f"cl.learned_prior({bound.origin or bound.name}, {source_of(rule)}, {share})"
+    return dataclasses.replace(bound, name=name, origin=origin, learning=Learning(rule, share))

@@ -97,7 +97,8 @@ class Judge:
         # A formula that divides by n − 1 has no misuse to study.
         self.assumes = [a for a in claim.assumes if check_assumptions or a.binding]
         assume.check(str(bound), self.assumes, world, n, delta)
-        self.resolution = Resolution.of(world, n, delta)
+        if not strict:
+            _ = self.resolution  # refuses a world that float64 cannot resolve
         if world.grouped:
             check_groups(bound, rule, self.reading, world.features, n)
             self.untiltable = "a world of groups cannot be tilted"
@@ -126,6 +127,10 @@ class Judge:
         )
         """The trials decided at a time."""
         self._prepare()
+
+    @functools.cached_property
+    def resolution(self) -> Resolution:
+        return Resolution.of(self.stated[0], self.n, self.delta)
 
     def _prepare(self) -> None:
         """Whatever more a subclass needs."""

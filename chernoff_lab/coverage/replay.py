@@ -12,7 +12,8 @@ from chernoff_lab.worlds.drawing import Data
 class Trial:
     """A dataset's statistics, the posterior chosen on it, and the claim's two sides there."""
 
-    number: int
+    number: int | None
+    """None for a dataset that was listed, not drawn."""
     outcome: str
     """"covered", "violated", "undecided" or "vacuous"."""
     left: float
@@ -33,7 +34,7 @@ class Trial:
     """In a world of groups, the prior that each cell holds."""
 
     @classmethod
-    def judged(cls, judge: Judge, number: int, data: Data, weight: float) -> "Trial":
+    def judged(cls, judge: Judge, number: int | None, data: Data, weight: float) -> "Trial":
         outcome, left, right, kl, weights, n = (field[0] for field in judge.decide(data))
         if judge.bound.kind == "anytime":
             seen = data["losses"][:, : int(n)]
@@ -65,7 +66,9 @@ class Trial:
             shown = [f"  losses {' '.join(f'{x:.4g}' for x in self.losses[:20, 0])}{more}"]
         return "\n".join(
             [
-                f"trial {self.number}: {self.outcome}" + (f" at n = {self.n:,}" if self.n else ""),
+                ("listed" if self.number is None else f"trial {self.number}")
+                + f": {self.outcome}"
+                + (f" at n = {self.n:,}" if self.n else ""),
                 f"  left {self.left:.8g}, right {self.right:.8g}, KL {self.kl:.4g}",
                 *shown,
                 f"  {entry:>7} {'weight':>10} {'risk':>12} {'empirical':>12}",

@@ -25,6 +25,10 @@ _CASES, _EXAMPLES = 16, 12
 _COPIES = np.array([0, 1, 2, 1, 2, 0])  # the model that each entry of the larger world copies
 
 
+class Ungroupable(AssumptionError):
+    """A claim would mean something else on groups of models."""
+
+
 class Invariance(NamedTuple):
     padding: bool
     splitting: bool
@@ -90,7 +94,7 @@ def check_groups(
         )
     else:
         return
-    raise AssumptionError(
+    raise Ungroupable(
         f"{bound} {problem}. So it cannot be judged on groups of models; list the models, as in "
         "cl.worlds.Independent."
     )

@@ -55,6 +55,8 @@ class _Lister:
     n: int
     most: float
     floor: float
+    idle: bool = False
+    """Whether models of zero prior are taken to be of no consequence."""
 
     def check(self, datasets: float) -> None:
         if datasets > self.most:
@@ -76,9 +78,11 @@ class _Lister:
         world = self.judge.world
         traits = [world.prior, *world.features.values()] if symmetric else [np.arange(world.count)]
         listed, datasets = [], 1.0
-        self.check(world.count)  # identical coins tossed once have that many outcomes
+        self.check(world.size)  # identical coins tossed once have that many outcomes
         for models in alike(world, *traits):
             states = self._states(world.model_law(models[0]))
+            if self.idle and not world.prior[models].any():
+                states = States({name: x[:1] for name, x in states.data.items()}, np.zeros(1))
             ways = multiset_count(len(models), len(states.log_masses))
             datasets *= ways
             self.check(datasets if ways * len(models) <= 4 * MOST_CELLS else math.inf)
@@ -186,7 +190,10 @@ def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool =
 
     States of one model whose log probability is below `floor` are left out.
     """
-    lister, ordered = _Lister(judge, judge.n, most, floor), "order" in judge.reading.facts
+    lister, ordered = (
+        _Lister(judge, judge.n, most, floor, not probed),
+        "order" in judge.reading.facts,
+    )
     symmetric = judge.plain or (judge.bound.kind == "expectation" and not probed)
     groups = lister.groups(symmetric)
     if probed and not _is_symmetric(judge, groups):
@@ -198,7 +205,7 @@ def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool =
         return Listing(_total(groups), lambda numbers: _datasets(groups, numbers))
     if pairs_up:
         raise Unavailable("whole samples in two parts cannot be listed")
-    early = _Lister(judge, judge.early, most / _total(groups), floor).groups(False)
+    early = _Lister(judge, judge.early, most / _total(groups), floor, not probed).groups(False)
 
     def in_two_parts(numbers: np.ndarray) -> tuple[Data, np.ndarray]:
         first, second = np.divmod(numbers, _total(groups))

@@ -73,7 +73,7 @@ def _boundaries(
     return lows
 
 
-def _between(law: Law, n: int, boundaries: np.ndarray) -> np.ndarray:
+def between(law: Law, n: int, boundaries: np.ndarray) -> np.ndarray:
     """The probabilities between boundaries, each from the tail that keeps its digits."""
     below, above = map(np.exp, law.sum_log_tails(n, n * boundaries))
     below, above = np.r_[0, below, 1], np.r_[1, above, 0]
@@ -116,7 +116,7 @@ def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
                 np.r_[0, ends + 1],
                 np.r_[ends, len(grid) - 1],
             )
-            pieces.append(_Pieces(grid[at], _between(laws[model], n, boundaries), found[at]))
+            pieces.append(_Pieces(grid[at], between(laws[model], n, boundaries), found[at]))
         else:
             pieces.append(_Pieces(grid, atoms[model], found))
     return pieces, any(smooth)

@@ -1,0 +1,1 @@
+"""`falsify`: propose worlds, climb towards failure, confirm on fresh draws, and shrink."""

@@ -1,0 +1,105 @@
+"""From a search's state to its outcome."""
+
+import numpy as np
+
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.judge import Outcome as Ruling
+from chernoff_lab.coverage.replay import Trial
+from chernoff_lab.coverage.report import Report
+from chernoff_lab.search.blueprint import Blueprint
+from chernoff_lab.search.climb import Candidate, Search
+from chernoff_lab.search.outcome import Closest, Counterexample, script
+from chernoff_lab.search.signal import datasets, measure
+from chernoff_lab.search.space import Space
+
+
+def _script(space: Space, blueprint: Blueprint, bound: str, **options: object) -> str:
+    setting = {"n": blueprint.n} | ({} if space.averaged else {"delta": blueprint.delta})
+    if space.posterior is not None:
+        options["posterior"] = (
+            Named(space.rule.name) if callable(space.posterior) else space.rule.name
+        )
+    return script(blueprint.code(), bound, setting | options)
+
+
+class Named(str):
+    __repr__ = str.__str__
+
+
+def counterexample(
+    space: Space, blueprint: Blueprint, judge: Judge, report: Report, bound: str
+) -> Counterexample:
+    trial, options = None, {"method": report.method}
+    if report.method != "exact":
+        assert report.first_violation is not None
+        trial = report.replay(report.first_violation)
+        options |= {"trials": report.trials, "seed": report.seed}  # type: ignore[dict-item]
+    elif not space.averaged:
+        data, masses, _ = datasets(judge, space, 0)
+        if space.bound.kind == "single-draw" and "luck" not in data:
+            data, masses = {k: np.repeat(x, 64, 0) for k, x in data.items()}, np.repeat(masses, 64)
+            data["luck"] = np.resize(np.linspace(0.005, 0.995, 64), len(masses))
+        likely = masses * (judge.decide(data).outcome == Ruling.VIOLATED)
+        if likely.any():
+            trial = Trial.judged(judge, None, {k: x[[likely.argmax()]] for k, x in data.items()}, 1)
+    code = _script(space, blueprint, bound, **options)
+    return Counterexample(judge.stated[0], blueprint.n, blueprint.delta, report, trial, code)
+
+
+def nearness(candidate: Candidate) -> tuple[float, float]:
+    """How near a candidate came. A large δ is discounted, since every bound is close there."""
+    signal = candidate.signal
+    return float(np.max(signal.cautious() * (1 - signal.deltas) ** 0.25)), candidate.score
+
+
+def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
+    space, signal, blueprint = search.space, candidate.signal, candidate.blueprint
+    if signal.ratios.any():
+        place = np.argmax(signal.cautious() * (1 - signal.deltas) ** 0.25)
+        blueprint = blueprint.but(delta=float(signal.deltas[place]))
+    # Afresh, since the best of many estimates is too high.
+    again = measure(space.judge(blueprint), space, search.seed)
+    ratio = float(again.ratios[again.deltas == blueprint.delta][0])
+    if blueprint.layout != "given":
+        blueprint = blueprint.keeping(np.flatnonzero(blueprint.prior)).tidied()
+    code = _script(space, blueprint, bound)
+    return Closest(blueprint.world(), blueprint.n, blueprint.delta, ratio, code)
+
+
+def why_untestable(search: Search) -> str:
+    account, space = search.account, search.space
+    if account.undecided or account.vacuous:
+        faults = {"NaN": account.undecided, "infinite": account.vacuous}
+        listed = " and ".join(f"{name} in {count:,}" for name, count in faults.items() if count)
+        return f"The bound was {listed} of the worlds that it admits, and usable in none."
+    reasons = [reason for reason, _ in account.reasons.most_common(1)] + [*account.barred.values()]
+    if not search.families:
+        needs = "; ".join(assumption.needs for assumption in space.assumes) or "nothing"
+        return (
+            f"No world that the search can build meets both the ranges and the assumptions "
+            f"({needs}). For laws of your own, pass worlds=[...]."
+        )
+    return (
+        f"None of the {account.candidates:,} worlds tried met the assumptions. For example, "
+        f"{reasons[0].partition(' Choose another')[0]} To name worlds that do, pass worlds=[...]."
+    )
+
+
+def notes(search: Search) -> list[str]:
+    account, space, found = search.account, search.space, []
+    if account.extent:
+        n, low, high, models = np.transpose(account.extent)
+        deltas = "" if space.averaged else f", δ from {low.min():g} to {high.max():g}"
+        most = f"{models.max():,.0f}".replace("inf", "infinitely many")
+        most = "one model" if models.max() == 1 else f"up to {most} models"
+        found.append(f"It covered n from {n.min():,.0f} to {n.max():,.0f}{deltas}, and {most}.")
+    if unreached := [family.name for family in search.families[search.opened :]]:
+        found += [f"A longer search would also try: {'; '.join(unreached)}."] * bool(account.tested)
+    found += [f"Not tried: {name}. {why}" for name, why in account.barred.items()]
+    if blueprint := account.first_undecided:
+        found.append(
+            f"The bound was undecided on some datasets of {account.undecided:,} worlds, which "
+            f"count as untested. The first was at n = {blueprint.n:,} and δ = {blueprint.delta:g}, "
+            f"in {blueprint.tidied().code()}"
+        )
+    return [*found, *account.remarks]
