@@ -63,7 +63,7 @@ UNIT, LOWER = assume.unit_interval, assume.lower_sub_gaussian
 LN = np.log
 
 
-@false(coins(0.5, 100, 1e-6, lambda q, d: 0.5 - q > ((d + LN(20)) / 300) ** 0.5), UNIT)
+@false(coins(0.5, 100, 0.05, lambda q, d: 0.5 - q > ((d + LN(20)) / 300) ** 0.5, 1e6), UNIT)
 def mcallester_with_3n(rho, models, n, delta):
     return fit(rho, models) + jnp.sqrt(maurer(rho, n, delta) / 3)
 
@@ -117,23 +117,23 @@ def refined_pinsker_without_its_tail(rho, models, n, delta):
     return fit(rho, models) + jnp.sqrt(2 * fit(rho, models) * maurer(rho, n, delta))
 
 
-@false(coins(0.5, 10, 0.05, lambda q, _: 0.5 - q > ((3 + LN(20)) / 20) ** 0.5, 1000), UNIT)
+@false(coins(0.5, 20, 0.05, lambda q, _: 0.5 - q > ((6 + LN(20)) / 40) ** 0.5, 1e6), UNIT)
 def occam_in_decimal_digits(rho, models, n, delta):
     nats = -models.log_prior / jnp.log(10) - jnp.log(delta)
     return fit(rho, models) + rho.mean(jnp.sqrt(nats / (2 * n)))
 
 
-@false(coins(0.5, 30, 0.05, lambda q, d: q + d / 30 + 0.1 < 0.5, 1e7), UNIT)
+@false(coins(0.58, 400, 0.05, lambda q, d: q + d / 400 + 0.1 < 0.58, 1e24), UNIT)
 def hoeffding_lemma_with_tenths(rho, models, n, delta):
     return fit(rho, models) + (rho.kl - jnp.log(delta)) / n + 0.1
 
 
-@false(coins(0.9, 100, 0.05, lambda q, d: 0.9 - q > 0.045 + d / 100, 1e9), UNIT)
+@false(coins(0.9, 1000, 0.05, lambda q, d: 0.9 - q > 0.045 + d / 1000, 1e34), UNIT)
 def bernstein_with_a_half(rho, models, n, delta):
     return fit(rho, models) + rho.mean(models.variance) / 2 + (rho.kl - jnp.log(delta)) / n
 
 
-@false(coins(0.99, 10, 0.05, lambda q, d: 0.99 - q > 0.719 * 5 * 0.0099 + d / 50, 10), UNIT)
+@false(coins(0.99, 10, 0.05, lambda q, d: 0.99 - q > 0.719 * 5 * 0.0099 + d / 50, 30), UNIT)
 def bernstein_past_its_tilts(rho, models, n, delta):
     penalty = (jnp.e - 2) * 5 * rho.mean(models.variance)
     return fit(rho, models) + penalty + (rho.kl - jnp.log(delta)) / (5 * n)

@@ -126,6 +126,8 @@ class Judge:
             max(tiling(cells)[0] // 8, 1), 1024 if jax.default_backend() == "cpu" else 2**16
         )
         """The trials decided at a time."""
+        if strict:  # a search judges few datasets in each world
+            self.size = max(self.size // (16 if world.grouped else 4), 1)
         self._prepare()
 
     @functools.cached_property

@@ -37,7 +37,7 @@ def _literal(values: Any) -> _Code:
     def text(x: Any) -> str:
         if isinstance(x, list):
             return f"[{', '.join(map(text, x))}]"
-        return "np.inf" if x == np.inf else repr(float(x)).removesuffix(".0")
+        return "np.inf" if x == np.inf else repr(float(x) + 0).removesuffix(".0")
 
     return _Code(values, lambda: text(np.asarray(values).tolist()))
 

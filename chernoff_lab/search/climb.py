@@ -100,7 +100,7 @@ class Search:
         self.opened, self._paused = 0, False
         self._progressed = threading.Condition()
 
-    def _evaluate(self, family: Family, genes: Genes, account: Account) -> Candidate | None:
+    def evaluate(self, family: Family, genes: Genes, account: Account) -> Candidate | None:
         try:
             blueprint = self.space.padded(_on_the_boundary(family, self.space, genes))
             judge = self.space.judge(blueprint)
@@ -151,7 +151,7 @@ class Search:
             ):
                 genes = elites[int(len(elites) * rng.random() ** 2)].genes.mutated(rng)
             self.account.candidates += 1
-            candidate = self._evaluate(family, genes, self.account)
+            candidate = self.evaluate(family, genes, self.account)
             yield candidate
             if candidate:
                 self.keep(candidate)
@@ -167,7 +167,7 @@ class Search:
         for family, niches in self.elites.items():
             self.elites[family] = {}
             for elite in niches.values():
-                if candidate := self._evaluate(family, elite.genes, Account()):
+                if candidate := self.evaluate(family, elite.genes, Account()):
                     notice(candidate)
                     self.keep(candidate)
 
@@ -190,7 +190,7 @@ class Search:
                     if self._paused or not wanted or self.opened > turn:
                         break
                     with suppress(Exception):  # the search itself will meet it, and raise it
-                        wanted -= bool(self._evaluate(family, Genes(rng), Account()))
+                        wanted -= bool(self.evaluate(family, Genes(rng), Account()))
 
         pool = ThreadPoolExecutor(1)
         if not self.space.bound.opaque:

@@ -17,7 +17,7 @@ from chernoff_lab.search import explain
 from chernoff_lab.search.climb import Candidate, Search
 from chernoff_lab.search.confirm import Confirmer, affordable
 from chernoff_lab.search.outcome import Counterexample, Outcome
-from chernoff_lab.search.shrink import shrunk
+from chernoff_lab.search.shrink import polished, shrunk
 from chernoff_lab.search.space import Space
 
 DEFAULT_SECONDS = 45.0
@@ -107,7 +107,7 @@ def _counterexample(hunt: Hunt) -> Counterexample | None:
             if not (exact or found):
                 continue
             hunt.search.pause()
-            for blueprint, listed in shrunk(candidate, space, hunt.seed):
+            for blueprint, listed in shrunk(polished(candidate, hunt.search), space, hunt.seed):
                 if small := hunt.confirm(blueprint, listed):
                     return explain.counterexample(space, blueprint, *small, name)
             if found := found or hunt.confirmed(candidate, name):

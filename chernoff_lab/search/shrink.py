@@ -1,12 +1,14 @@
 """Makes a counterexample small: few models, small n, round numbers, a familiar δ."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from chernoff_lab.search.blueprint import ATOMS, Blueprint, as_distribution, rounded
-from chernoff_lab.search.climb import Candidate
+from chernoff_lab.search.climb import Account, Candidate, Search
 from chernoff_lab.search.confirm import affordable
+from chernoff_lab.search.genes import Genes
 from chernoff_lab.search.signal import Signal, measure
 from chernoff_lab.search.space import FEW, Space
 
@@ -74,6 +76,21 @@ def _fewer_values(b: Blueprint) -> Iterator[Blueprint]:
             yield b.but(parameters=(values, as_distribution(_changed(chances, index, 0), 6)))
 
 
+def _less_rare(b: Blueprint) -> Iterator[Blueprint]:
+    if b.law not in ("Bernoulli", "Discrete") or b.layout == "LossTable":
+        return
+    *values, chances = b.parameters
+    chances = chances if values else np.column_stack([1 - chances, chances])
+    for index in np.flatnonzero((chances > 0) & (chances < chances.max(-1, keepdims=True))):
+        row, own = np.arange(chances.size) // chances.shape[-1], chances.flat[index]
+        largest = np.where(row == row[index], chances.ravel(), 0).argmax()
+        for chance in (0.5, 0.1, 0.01, 0.001, 1e-4, 1e-6):
+            if own < chance < chances.flat[largest]:
+                rest = chances.flat[largest] + own - chance
+                new = as_distribution(_changed(_changed(chances, index, chance), largest, rest), 6)
+                yield b.but(parameters=(*values, new if values else new[:, 1]))
+
+
 def _standard_losses(b: Blueprint) -> Iterator[Blueprint]:
     if b.law == "Discrete":
         values, chances = b.parameters
@@ -126,11 +143,43 @@ def _rounder(digits: int) -> Step:
     return step
 
 
+def _oddness(deltas: np.ndarray) -> np.ndarray:
+    return abs(np.log(deltas / 0.05)) * np.where(deltas > 0.2, 3, 1)
+
+
+def _appeal(candidate: Candidate) -> tuple[float, float]:
+    """How good a start for shrinking a candidate is, and the δ at which it is that."""
+    signal, blueprint = candidate.signal, candidate.blueprint
+    models = np.minimum(blueprint.counts[blueprint.prior > 0], 100)
+    size = 0.2 * np.log(blueprint.n) + 0.1 * np.log(models).sum() + 0.3 * len(models)
+    room = np.log(np.clip(signal.cautious(), 1, 3))
+    appeal = np.where(affordable(signal), 4 * room - _oddness(signal.deltas) - size, -np.inf)
+    return appeal.max(), float(signal.deltas[appeal.argmax()])
+
+
+def polished(candidate: Candidate, search: Search) -> Candidate:
+    """The first counterexample is often a freak, so the climb goes on towards a plainer one."""
+    best, family = candidate, candidate.family
+    turns = min(int(80 * family.weight), 150)
+    if search.space.compiles_for_each_n:  # its trials are slow, and another n means compiling
+        turns = 60 if search.space.bound.opaque else 0
+    for turn in range(turns):
+        rng = np.random.default_rng([search.seed, turn, 1])
+        genes = best.genes.mutated(rng) if turn % 3 else Genes(rng)
+        other = search.evaluate(family, genes, Account())
+        if (
+            other
+            and other.signal.undecided <= best.signal.undecided
+            and _appeal(other) > _appeal(best)
+        ):
+            best = other
+    return dataclasses.replace(best, blueprint=best.blueprint.but(delta=_appeal(best)[1]))
+
+
 def _familiar(signal: Signal, room: float) -> int | None:
     """The δ nearest 0.05, and round if possible, at which a refutation could be confirmed."""
     deltas = signal.deltas
-    oddness = abs(np.log(deltas / 0.05)) * np.where(deltas > 0.2, 3, 1)
-    oddness += 30 * (rounded(deltas, 1) != deltas)
+    oddness = _oddness(deltas) + 30 * (rounded(deltas, 1) != deltas)
     usable = affordable(signal) & (signal.cautious() >= np.minimum(room, deltas**-0.5))
     return int(np.where(usable, oddness, np.inf).argmin()) if usable.any() else None
 
@@ -167,7 +216,10 @@ def shrunk(candidate: Candidate, space: Space, seed: int) -> list[tuple[Blueprin
                 len(padded.counts) == len(simpler.counts)
                 and padded.counts.sum() > simpler.counts.sum()
             ):
-                return False  # this claim counts idle models, so other sizes would each be compiled
+                # This claim counts idle models, and each other size would have to be compiled.
+                if len(simpler.counts) == len(best.counts):
+                    return False
+                simpler = padded
             found = measure(space.judge(padded), space, int(rng.integers(2**62)))
         except ValueError:
             return False
@@ -184,7 +236,7 @@ def shrunk(candidate: Candidate, space: Space, seed: int) -> list[tuple[Blueprin
         return True
 
     structure = [_fewer_groups, _uncoupled, _fewer_values, _fewer_models, smaller_n]
-    numbers = [_standard_losses, *map(_rounder, (1, 2, 3)), other_delta]
+    numbers = [_standard_losses, _less_rare, *map(_rounder, (1, 2, 3)), other_delta]
     steps = [
         other_delta,
         *structure,

@@ -72,6 +72,12 @@ def _shrunk(counts: np.ndarray) -> np.ndarray:
     return counts * np.exp(-1.5 / np.sqrt(np.maximum(counts, 1e-9)))
 
 
+def _entries(judge: Judge) -> int:
+    """The datasets × models that a candidate may cost; fewer if each step needs a CGF."""
+    heavy = any(name.endswith("_law") for name in judge.reading.facts) or "whole" in judge.reading.facts
+    return 2**13 // (4 if heavy and judge.search == "searched" else 1 if judge.plain else 2)
+
+
 def trials_for(judge: Judge) -> int:
     """As many as take a few milliseconds."""
     sources = [] if judge.world.grouped else judge.world.sources(judge.n)
@@ -79,7 +85,7 @@ def trials_for(judge: Judge) -> int:
     losses = judge.world.count * (1 if summed else judge.n)
     if losses * 16 > _MOST_LOSSES:
         raise Unavailable(f"drawing {losses:,} losses for each trial is too slow for a search")
-    most = 2**13 // judge.world.count if judge.plain else 2**12 // judge.world.count
+    most = _entries(judge) // judge.world.count
     if judge.costly:
         most = 256 if judge.world.count == 1 else 32
     return int(np.clip(min(most, 2**20 // losses), 16, 1024))
@@ -118,7 +124,7 @@ def _shuffled(judge: Judge, rng: np.random.Generator) -> Datasets:
 def datasets(judge: Judge, space: Space, seed: int) -> Datasets:
     """Every dataset that matters if there are few, and otherwise a sample."""
     floor = math.log(space.delta[0]) - 8
-    most = 2**14 // judge.world.count if judge.world.count > 1 else 2048
+    most = _entries(judge) // judge.world.count if judge.world.count > 1 else 2048
     try:
         if judge.n > 3e4:
             raise Unavailable

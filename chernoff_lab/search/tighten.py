@@ -49,7 +49,8 @@ class Tightening:
             return f"{survived}, and it is the least that was asked for.\n\n{self.outcome}"
         return (
             f"{survived}, after {self.outcome.candidates:,} candidates; "
-            f"{self.refuted:g} is refuted. The true constant may be higher.\n\n{self.counterexample}"
+            f"{self.refuted:g} is refuted. The true constant may be higher."
+            f"\n\n{self.counterexample}"
         )
 
 
