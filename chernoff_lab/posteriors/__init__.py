@@ -1,5 +1,5 @@
 """Rules that choose the posterior on each dataset."""
 
-from chernoff_lab.posteriors.rules import Rule, gibbs
+from chernoff_lab.posteriors.rules import Rule, gibbs, theorem_16
 
-__all__ = ["Rule", "gibbs"]
+__all__ = ["Rule", "gibbs", "theorem_16"]
