@@ -107,8 +107,10 @@ class _Chernoff:
         fault = 0 if self.trusted else self.psi.fault(models)
         return Plan(screen, all_finite(models, gaps), applies, fault, notes)
 
-    def optimum(self, gain: Array, models: Models, n: Array, delta: Array, notes: _Notes) -> Array:
-        """The posterior that maximises E_ρ gain less the allowed gap."""
+    def optimum(
+        self, gain: Array, models: Models, n: Array, delta: Array, notes: _Notes, fine: bool = False
+    ) -> Array:
+        """The posterior that maximises E_ρ gain less the allowed gap; if `fine`, to 8 digits."""
         c, m = line(self.level, n, delta)
 
         def exponents(tilt: Array) -> Array:
@@ -131,7 +133,9 @@ class _Chernoff:
         )
         # T's peaks decide the sign; the margin's own peak gives the slack.
         starts = jnp.concatenate([peaks(margins * jnp.exp(grid), 2), jnp.argmax(margins)[None]])
-        places, heights = climb(jax.vmap(margin), grid[starts], notes.spacing, 18)
+        if fine:  # the best point's neighbours too, in case two peaks lie between them
+            starts = jnp.concatenate([peaks(margins, 3), jnp.abs(starts[-1] + jnp.array([-1, 1]))])
+        places, heights = climb(jax.vmap(margin), grid[starts], notes.spacing, 36 if fine else 18)
         diffuse = heights.max() > (gain - notes.point_gaps)[jnp.argmax(point)]
         return jnp.where(diffuse, exponents(jnp.exp(places[jnp.argmax(heights)])), point)
 
@@ -144,7 +148,7 @@ class _Chernoff:
     def minimiser(self, models: Models, n: Array, delta: Array, notes: _Notes) -> Array:
         """Theorem 16, at the best tilt."""
         least = models.empirical_risk[jnp.argmax(best_model(models, -models.empirical_risk))]
-        return self.optimum(least - models.empirical_risk, models, n, delta, notes)
+        return self.optimum(least - models.empirical_risk, models, n, delta, notes, fine=True)
 
 
 def cgf_claim(

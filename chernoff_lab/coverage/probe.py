@@ -185,7 +185,7 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
         for each in (rule, learner):
             if each and each.observe:
                 with _explained(f"The posterior rule {each}"):
-                    logits.append(each.observe(models.observed(), size, 1 - values[0]))
+                    logits.append(each.observe(each.view(models), size, 1 - values[0]))
         return _checked(str(bound), sides), logits
 
     with float64():

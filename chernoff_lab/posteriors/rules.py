@@ -1,5 +1,6 @@
 """The posterior rules: the worst case, the bound's own minimiser, and the fixed ones."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from chernoff_lab.bounds.envelope import Envelope
 from chernoff_lab.bounds.shortcut import Proposal, best_model
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.posteriors.optimal import by_optax, by_theorem_16
 from chernoff_lab.posteriors.problem import Problem
 from chernoff_lab.posteriors.search import every_point, search
 from chernoff_lab.worlds.models import Models
@@ -30,6 +33,11 @@ class Rule:
     """The proposal in a claim's `Shortcut` that solves this rule's problem exactly."""
     trusted: bool = True
     """False for a user's code, which may give NaN and so must see every trial."""
+    oracle: bool = False
+    """Whether `observe` may read the truth."""
+
+    def view(self, models: Models) -> Models:
+        return models if self.oracle else models.observed()
 
     def proposal(self, problem_shortcut: Any) -> Proposal | None:
         return getattr(problem_shortcut, self.shortcut or "", None)
@@ -37,7 +45,7 @@ class Rule:
     def choose(self, problem: Problem) -> Array:
         models, n, delta = problem.models, problem.n, problem.delta
         if self.observe:
-            return self.observe(models.observed(), n, delta)
+            return self.observe(self.view(models), n, delta)
         if models.count == 1:
             return jnp.zeros(1)
         if proposal := self.proposal(problem.claim.shortcut):
@@ -54,12 +62,6 @@ def _worst_case(problem: Problem) -> Array:
     return search(problem.margin, models, models.risk - models.empirical_risk, problem.freeform)
 
 
-def _minimiser(problem: Problem) -> Array:
-    models = problem.models
-    gain = jnp.sum(jnp.exp(models.log_prior) * models.empirical_risk) - models.empirical_risk
-    return search(problem.tightness, models, gain, problem.freeform)
-
-
 def _worst_point(problem: Problem) -> Array:
     models = problem.models
 
@@ -70,11 +72,12 @@ def _worst_point(problem: Problem) -> Array:
 
 
 WORST_CASE = Rule("worst-case", _worst_case, shortcut="worst")
-MINIMISER = Rule("minimiser", _minimiser, shortcut="minimiser")
+MINIMISER = Rule("minimiser", by_optax, shortcut="minimiser")
+OPTAX = Rule("optax", functools.partial(by_optax))  # programs are keyed by the function
 POINT_MASS = Rule("point-mass", _worst_point, shortcut="worst_point")
 ERM = Rule("erm", observe=lambda models, *_: best_model(models, -models.empirical_risk))
 PRIOR = Rule("prior", observe=lambda models, *_: models.log_prior)
-_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, ERM, PRIOR)}
+_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, OPTAX, ERM, PRIOR)}
 
 
 def gibbs(temperature: float = 1.0) -> Rule:
@@ -86,6 +89,17 @@ def gibbs(temperature: float = 1.0) -> Rule:
         return models.log_prior - n * excess / temperature
 
     return Rule(f"gibbs:{temperature:g}", observe=logits)
+
+
+def theorem_16(psi: Callable[..., Numbers]) -> Rule:
+    """ρ ∝ π exp(−(n − 1)(λL̂ + ψ(λ))), at the λ that makes Corollary 14's bound least.
+
+    `psi(tilt)` or `psi(models, tilt)` rises convexly from 0. It may read the truth or the sample,
+    and need not be the ψ of the bound under test (Casado et al., 2024).
+    """
+    Envelope(psi)
+    logits = functools.partial(by_theorem_16, psi)
+    return Rule("theorem_16", observe=logits, trusted=False, oracle=True)
 
 
 def _from_function(function: Callable[..., Numbers]) -> Rule:
@@ -111,6 +125,8 @@ def as_rule(posterior: Any) -> Rule:
         return posterior
     if posterior is gibbs:
         return gibbs()
+    if posterior is theorem_16:
+        raise ValueError('Call theorem_16(psi), or for the bound\'s own ψ use "minimiser".')
     if callable(posterior):
         return _from_function(posterior)
     name, _, temperature = str(posterior).lower().partition(":")
