@@ -2,6 +2,8 @@
 
 import csv
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -13,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from .binary import read_npy, read_parquet
 from .header import split_header
 from .index import model_columns
-from .table import Floats, Table
+from .table import Floats, Mask, Table
 from .text import read_text
 from .totals import refuse_totals
 
@@ -49,17 +51,24 @@ def read_losses(
     for option, value in (("header", header), ("index", index)):
         if value is not None and not isinstance(value, bool):  # pandas's header=0 means True
             raise ValueError(f"{option}={value!r} is not a yes or no. Pass True, False or None.")
+    with table_at(path, header, "losses") as table:
+        return _losses(table, header, index)
+
+
+@contextmanager
+def table_at(path: str | os.PathLike[str], header: bool | None, content: str) -> Iterator[Table]:
+    """The cells of a file. An error in reading or in using them names the file."""
     file = Path(path)
     try:
         if not file.is_file():
             found = "is not a file" if file.exists() else "does not exist"
-            raise ValueError(f"this path {found}. Give the path of one loss file.")
+            raise ValueError(f"this path {found}. Give the path of one file of {content}.")
         if file.suffix.lower() not in READERS:
             raise ValueError(
                 f"the extension {file.suffix!r} is not one of {', '.join(READERS)}. "
-                "Save the losses in one of those formats."
+                f"Save the {content} in one of those formats."
             )
-        return _losses(READERS[file.suffix.lower()](file, header), header, index)
+        yield READERS[file.suffix.lower()](file, header)
     except (OSError, csv.Error) as error:
         raise ValueError(f"{file}: cannot be read ({error}). Check it, or save it anew.") from None
     except ValueError as error:
@@ -77,14 +86,18 @@ def _losses(table: Table, header: bool | None, index: bool | None) -> LossMatrix
             "or pass index=False (--no-index) if these are losses."
         )
     refuse_totals(table, models)
-    bad = ~np.isfinite(table.values) & models
+    refuse_non_numbers(table, models, "loss")
+    names = None if table.names is None else tuple(compress(table.names, models))
+    return LossMatrix(table.values if models.all() else table.values[:, models], names)
+
+
+def refuse_non_numbers(table: Table, used: Mask, content: str) -> None:
+    bad = ~np.isfinite(table.values) & used
     if bad.any():
-        row, column = divmod(int(bad.argmax()), len(models))
+        row, column = divmod(int(bad.argmax()), len(used))
         cell = table.text(column)[row].strip()
         raise ValueError(
             f"{table.row(row)}, {table.column(column)} is {repr(cell) if cell else 'empty'}. "
-            "Every loss must be a finite number, with no unit or thousands separator, and one "
-            "decimal mark for the whole file. Correct the cell, or remove its row or column."
+            f"Every {content} must be a finite number, with no unit or thousands separator, and "
+            "one decimal mark for the whole file. Correct the cell, or remove its row or column."
         )
-    names = None if table.names is None else tuple(compress(table.names, models))
-    return LossMatrix(table.values if models.all() else table.values[:, models], names)

@@ -13,7 +13,8 @@ def require(name: str, value: Numbers, holds: Callable[[Numbers], Numbers], rule
     try:
         value = real(value)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be {rule}, got {value!r}.") from error
+        reason = f" {error}" if hasattr(value, "__array__") else ""  # it may know the way out
+        raise ValueError(f"{name} must be {rule}, got {value!r}.{reason}") from error
     if not is_traced(value):
         broken = ~np.asarray(holds(value))
         if broken.any():
