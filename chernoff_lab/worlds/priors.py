@@ -55,6 +55,11 @@ class Prior:
     def weights(self) -> np.ndarray:
         return np.exp(self.log_weights)
 
+    @property
+    def positive_weights(self) -> np.ndarray:
+        """The weights, with those that underflow raised, so that only a zero prior gives 0."""
+        return np.where(self.log_weights > -np.inf, np.maximum(self.weights, 1e-300), 0)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         # A weight of 0 would take the model out of a world, and hide its failures.
         if (lost := (self.weights < np.finfo(float).tiny) & (self.log_weights > -np.inf)).any():
