@@ -16,9 +16,9 @@ from chernoff_lab.bounds.solving import Supposed, largest_risk
 from chernoff_lab.coverage.probe import probe
 from chernoff_lab.numerics.precision import float64, to_numpy
 from chernoff_lab.numerics.programs import program
+from chernoff_lab.posteriors.points import at_points
 from chernoff_lab.posteriors.problem import Problem
 from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, PRIOR, Rule
-from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.selection import vetting
 from chernoff_lab.selection.sample import Sample
 from chernoff_lab.worlds.models import Models
@@ -34,13 +34,8 @@ def _upper(problem: Problem, rho: Posterior) -> Array:
 
 def _at_points(function: Callable[[Posterior], Array], models: Models) -> Array:
     """A function of each point mass; +∞ where it is NaN or the prior is zero."""
-
-    def negated(index: Array) -> Array:
-        value = function(Posterior.point_mass(index, models.log_prior))
-        return -jnp.where(jnp.isnan(value), jnp.inf, value)
-
-    values = -every_point(negated, models)[0]
-    return jnp.where(values < 1e300, values, jnp.inf)
+    values = at_points(function, models.log_prior, jnp.arange(models.count))
+    return jnp.where(jnp.isnan(values) | (models.log_prior == -jnp.inf), jnp.inf, values)
 
 
 def _scores(problem: Problem) -> Array:
