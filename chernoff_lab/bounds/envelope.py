@@ -57,7 +57,7 @@ class Envelope:
             found = jnp.where(ended, ~(last > 1e-13), 2 * bent)
             return (last, jnp.where(ended, jnp.inf, value), jnp.maximum(fault, found)), None
 
-        start = tuple(jnp.full(models.count, value) for value in (np.nan, 0.0, 0.0))
+        start = tuple(jnp.full(models.count, value) for value in (np.nan, np.nan, 0.0))
         faults = jax.lax.scan(visit, start, _TILTS)[0][2]
         return jnp.max(faults, where=models.log_prior > -jnp.inf, initial=0)
 

@@ -40,7 +40,9 @@ class Supposed:
         """left − right at that risk."""
         models = self._models
         self._risk, self._risks = risk, jnp.full(models.count, risk)
-        view = Models(lambda name: self._risks if name == "risk" else models.read(name), models.count)
+        view = Models(
+            lambda name: self._risks if name == "risk" else models.read(name), models.count
+        )
         left, right = self._claim.sides(self, view, *self._setting)  # type: ignore[arg-type]
         return jnp.asarray(left - right, float)
 

@@ -10,18 +10,23 @@ from chernoff_lab.cli.app import Header, Index, Json, app
 from chernoff_lab.cli.console import Status, print_table
 
 
-def _prior(weights: str | None, code_lengths: str | None) -> Any:
+def _prior(weights: str | None, code_lengths: str | None, normalise: bool) -> Any:
     from chernoff_lab.cli.specs import parse_numbers
     from chernoff_lab.worlds import priors
 
     if weights is not None and code_lengths is not None:
         raise ValueError("Give the prior as either --prior or --code-lengths.")
-    if (text := code_lengths if weights is None else weights) is None:
-        return None
-    if not set(text) - set("0123456789.,/eE+-[]() "):
-        make = priors.from_code_lengths if weights is None else priors.from_weights
-        return make(parse_numbers(text))
-    return (priors.read_code_lengths if weights is None else priors.read_weights)(text)
+    if code_lengths is not None:
+        if _is_list(code_lengths):
+            return priors.from_code_lengths(parse_numbers(code_lengths), normalise=normalise)
+        return priors.read_code_lengths(code_lengths, normalise=normalise)
+    if not normalise:
+        raise ValueError("--no-normalise goes with --code-lengths.")
+    return parse_numbers(weights) if weights and _is_list(weights) else weights
+
+
+def _is_list(text: str) -> bool:
+    return set(text) <= set("0123456789.,/eE+-[]() ")
 
 
 @app.command()
@@ -37,6 +42,9 @@ def select(
     code_lengths: Annotated[
         str | None, Option(help="A file of code lengths in bits, or 1,2,2.")
     ] = None,
+    normalise: Annotated[
+        bool, Option(help="Scale 2^-bits to sum to 1. Wrong for a shortlist from a larger code.")
+    ] = True,
     posterior: Annotated[
         str | None,
         Option(help="minimiser, point-mass (the best model), erm, prior or gibbs:TEMPERATURE."),
@@ -54,7 +62,7 @@ def select(
     from chernoff_lab.cli.specs import parse_bound
 
     losses = cl.read_losses(file, header=header, index=index)
-    given = _prior(prior, code_lengths)
+    given = _prior(prior, code_lengths, normalise)
     chosen = cl.select(losses, parse_bound(bound), delta, prior=given, posterior=posterior)
     print(chosen.to_json() if as_json else chosen)
     if top and not as_json:

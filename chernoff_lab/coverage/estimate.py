@@ -135,12 +135,12 @@ def widened(estimate: Estimate, resolution: Resolution) -> Estimate:
     """The upper ends raised by whatever rounding may have hidden."""
 
     def raised(ends: tuple[float, float]) -> tuple[float, float]:
-        return ends[0], min(ends[1] * resolution.factor + resolution.extra, 1)
+        return ends[0], min(ends[1] * resolution.factor + resolution.extra + resolution.unseen, 1)
 
     wider = dataclasses.replace(
         estimate, limits=raised(estimate.limits), interval=raised(estimate.interval)
     )
-    if wider.interval[1] <= 1.01 * estimate.interval[1]:
+    if wider.interval[1] <= 1.01 * (estimate.interval[1] + resolution.unseen):
         return wider
     return wider.noting(
         "Float64 cannot tell some of this world's violations from ties, so the probability may be "

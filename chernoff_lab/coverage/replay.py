@@ -1,9 +1,11 @@
 """One trial, drawn again from its number."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from chernoff_lab.coverage.continuous import ContinuousJudge
 from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.worlds.drawing import Data
 
@@ -33,7 +35,9 @@ class Trial:
     """In a world of groups, the prior that each cell holds."""
 
     @classmethod
-    def judged(cls, judge: Judge, number: int, data: Data, weight: float) -> "Trial":
+    def judged(cls, judge: Judge, number: int, data: Data, weight: float) -> Any:
+        if isinstance(judge, ContinuousJudge):
+            return judge.trial(number, data)
         outcome, left, right, kl, weights, n = (field[0] for field in judge.decide(data))
         if judge.bound.kind == "anytime":
             seen = data["losses"][:, : int(n)]

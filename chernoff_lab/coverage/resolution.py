@@ -11,10 +11,12 @@ from chernoff_lab.worlds import World
 
 
 class Resolution(NamedTuple):
-    """The true probability is at most factor × the measured one + extra."""
+    """The true probability is at most factor × the measured one + extra + unseen."""
 
     factor: float
     extra: float
+    unseen: float = 0.0
+    """What models that are not simulated may add."""
 
     @classmethod
     def of(cls, world: World, n: int, delta: float) -> "Resolution":

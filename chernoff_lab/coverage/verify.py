@@ -7,6 +7,8 @@ import numpy as np
 
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.budget import Budget, Progress
+from chernoff_lab.coverage.continuous import ContinuousJudge
+from chernoff_lab.coverage.countable import CountableJudge
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.kinds import (
     AnytimeJudge,
@@ -21,7 +23,7 @@ from chernoff_lab.coverage.report import Report
 from chernoff_lab.laws import Law
 from chernoff_lab.numerics import checks
 from chernoff_lab.posteriors.rules import as_rule
-from chernoff_lab.worlds import World
+from chernoff_lab.worlds import Countable, LinearRegression, World
 
 MOST_N = 10**12
 _JUDGES: dict[str, type[Judge]] = {
@@ -31,6 +33,7 @@ _JUDGES: dict[str, type[Judge]] = {
     "expectation": ExpectationJudge,
     "lemma": LemmaJudge,
 }
+_WORLDS: dict[type, type[Judge]] = {Countable: CountableJudge, LinearRegression: ContinuousJudge}
 
 
 class Interrupted(KeyboardInterrupt):
@@ -86,6 +89,7 @@ def judge_for(
     delta = checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
     rule = as_rule(bound.posterior if posterior is None else posterior)
     judge = BoxJudge if bound.opaque else _JUDGES[bound.kind]
+    judge = next((own for kind, own in _WORLDS.items() if isinstance(world, kind)), judge)
     n = checks.whole("n", n, 1, MOST_N)
     return judge(bound, rule, world, n, float(delta), check_assumptions, strict)
 

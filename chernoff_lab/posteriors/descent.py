@@ -24,7 +24,7 @@ class _State(NamedTuple):
 
 
 def descend(
-    objective: Callable[[Array], Array], start: Array, steps: int, tolerance: Any, reach: Any
+    objective: Callable[[Array], Array], start: Array, steps: Any, tolerance: Any, reach: Any
 ) -> tuple[Array, Array]:
     """A local minimum near `start`, and its value, which is +∞ if it was nowhere finite.
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -35,6 +35,8 @@ class Rule:
     """False for a user's code, which may give NaN and so must see every trial."""
     oracle: bool = False
     """Whether `observe` may read the truth."""
+    temperature: float | None = None
+    """Of a Gibbs posterior."""
 
     def view(self, models: Models) -> Models:
         return models if self.oracle else models.observed()
@@ -77,7 +79,6 @@ OPTAX = Rule("optax", functools.partial(by_optax))  # programs are keyed by the 
 POINT_MASS = Rule("point-mass", _worst_point, shortcut="worst_point")
 ERM = Rule("erm", observe=lambda models, *_: best_model(models, -models.empirical_risk))
 PRIOR = Rule("prior", observe=lambda models, *_: models.log_prior)
-_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, OPTAX, ERM, PRIOR)}
 
 
 def gibbs(temperature: float = 1.0) -> Rule:
@@ -88,7 +89,12 @@ def gibbs(temperature: float = 1.0) -> Rule:
         excess = models.empirical_risk - models.empirical_risk.min()
         return models.log_prior - n * excess / temperature
 
-    return Rule(f"gibbs:{temperature:g}", observe=logits)
+    return Rule(f"gibbs:{temperature:g}", observe=logits, temperature=temperature)
+
+
+BAYES = replace(gibbs(), name="bayes")
+"""It takes the loss for a log loss, except in a world that has a likelihood of its own."""
+_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, OPTAX, BAYES, ERM, PRIOR)}
 
 
 def theorem_16(psi: Callable[..., Numbers]) -> Rule:

@@ -102,7 +102,10 @@ class Certifier:
     def _run(self, stage: Any, function: Callable[..., Any], *more: Any) -> Any:
         def posed(setting: Any, *more: Any) -> Any:
             facts, delta, scheduled = setting
-            models, claim = Models(facts.__getitem__, self.sample.count), self.bound.claim(scheduled)
+            models, claim = (
+                Models(facts.__getitem__, self.sample.count),
+                self.bound.claim(scheduled),
+            )
             problem = Problem(claim, models, facts["n"], delta, None, self._reading.freeform)
             return function(problem, *more)
 

@@ -70,7 +70,9 @@ def _on_infinite_class(
     scores = seen.scores(risks, n, delta)
     best = scores.argmin()
     note = f"No later model can score {f'more than {within:.3g} ' * (within > 0)}less."
-    note += f" The search ended at most={most:,}; the certificate holds all the same." * (within > eta)
+    note += f" The search ended at most={most:,}; the certificate holds all the same." * (
+        within > eta
+    )
     return Selection(
         *(str(occam), n, delta, "certificate", float(scores[best])),
         *(np.eye(1, len(risks), best)[0], float(risks[best]), float(-seen.log_weights[best])),
@@ -89,7 +91,9 @@ def _rule(bound: Bound, posterior: Any) -> tuple[Rule, Rule | None]:
         raise ValueError('The worst posterior depends on the truth. Use "minimiser".')
     same = rule is scope or (isinstance(posterior, str) and rule and rule.name == scope.name)
     if scope not in (WORST_CASE, POINT_MASS) and not (same or posterior is bound.posterior):
-        raise ValueError(f"{bound} makes its claim only for the posterior {scope}. Leave it at that.")
+        raise ValueError(
+            f"{bound} makes its claim only for the posterior {scope}. Leave it at that."
+        )
     return scope, rule
 
 

@@ -37,7 +37,9 @@ def refuse_truth(name: object, facts: frozenset[str], allowed: set[str]) -> None
 
 def refuse_other_kinds(bound: Any) -> None:
     if not isinstance(bound, Bound):
-        raise ValueError(f"{bound!r:.60} is not a bound. Take one from cl.bounds, or use @cl.bound.")
+        raise ValueError(
+            f"{bound!r:.60} is not a bound. Take one from cl.bounds, or use @cl.bound."
+        )
     if bound.kind != "high-probability" or bound.opaque or bound.learning:
         raise ValueError(
             f"select needs a plain high-probability bound with a given prior, and {bound} is not "
@@ -81,7 +83,10 @@ def _reads_only_the_mean(sides: Callable[[Array, Array], Any], facts: Facts) -> 
     empirical, rng = facts["empirical_risk"], np.random.default_rng(0)
     shape = (max(min(2**16 // len(empirical), 16), 1), len(empirical))
     logits = facts["log_prior"] + rng.normal(size=shape)
-    risks = empirical + (1 - empirical) * rng.random(shape) * np.geomspace(0.5, 1e-3, len(logits))[:, None]
+    risks = (
+        empirical
+        + (1 - empirical) * rng.random(shape) * np.geomspace(0.5, 1e-3, len(logits))[:, None]
+    )
 
     def both(logits: Array, risk: Array) -> Array:
         mean = jax.nn.softmax(logits) @ risk

@@ -101,8 +101,9 @@ class FromLoss(LossTable):
         if callable(models) and prior is not None:
             raise ValueError("Models drawn from the prior weigh equally. Leave out prior=.")
         self._drawn = callable(models), callable(data)
-        sizes = checks.whole("count", count, 1, MOST_MODELS), checks.whole(
-            "reference", reference, 1, 10**7
+        sizes = (
+            checks.whole("count", count, 1, MOST_MODELS),
+            checks.whole("reference", reference, 1, 10**7),
         )
         rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64))
         self.parameters, self.data = (
@@ -121,7 +122,9 @@ class FromLoss(LossTable):
         def slope(theta: Any, x: Any) -> Array:
             return _squared_norm(jax.grad(loss, 1, allow_int=True)(theta, x))
 
-        table = checks.finite("loss (by example and model)", _every_pair(loss, self.parameters, self.data))
+        table = checks.finite(
+            "loss (by example and model)", _every_pair(loss, self.parameters, self.data)
+        )
         own = {"squared_norm": evaluate(jax.vmap(_squared_norm), self.parameters)}
         if input_gradient:
             own["input_gradient"] = _every_pair(slope, self.parameters, self.data).mean(0)

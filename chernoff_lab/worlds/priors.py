@@ -156,8 +156,13 @@ def from_weights(weights: Any, names: Sequence[str] | None = None) -> Prior:
         return Prior(np.log(weights) - np.log(total), names, (note,) * int(abs(total - 1) > 1e-6))
 
 
-def from_code_lengths(bits: Any, names: Sequence[str] | None = None) -> Prior:
+def from_code_lengths(
+    bits: Any, names: Sequence[str] | None = None, *, normalise: bool = True
+) -> Prior:
     """π ∝ 2^−bits, for the lengths of a prefix code: Kraft's sum Σ 2^−bits is at most 1.
+
+    If the models are a shortlist that the data chose from a larger code, pass `normalise=False`:
+    π is then 2^−bits itself.
 
     >>> from_code_lengths([5000, 5001, 5001]).weights.round(12)
     array([0.5 , 0.25, 0.25])
@@ -171,7 +176,7 @@ def from_code_lengths(bits: Any, names: Sequence[str] | None = None) -> Prior:
             f"No prefix code has these lengths: Kraft's sum Σ 2^−bits is {np.exp(log_kraft):.10g}, "
             f"and must be at most 1. Add {log_kraft / math.log(2):.4g} bits or more to each."
         )
-    return Prior(logits - log_total, names)
+    return Prior(logits - log_total + (0 if normalise else min(log_kraft, 0)), names)
 
 
 def read_weights(path: str | os.PathLike[str]) -> Prior:
@@ -185,9 +190,9 @@ def read_weights(path: str | os.PathLike[str]) -> Prior:
     return from_weights(weights, names)
 
 
-def read_code_lengths(path: str | os.PathLike[str]) -> Prior:
+def read_code_lengths(path: str | os.PathLike[str], *, normalise: bool = True) -> Prior:
     """`from_code_lengths` of a file laid out as for `read_weights`."""
-    return from_code_lengths(*read_per_model(path, "code length")[:2])
+    return from_code_lengths(*read_per_model(path, "code length")[:2], normalise=normalise)
 
 
 def as_prior(prior: Any, names: Sequence[str] | None, models: int) -> Prior:
