@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from chernoff_lab.files import read_losses
     from chernoff_lab.numerics.kl import binary_kl, kl_inverse
     from chernoff_lab.numerics.legendre import inverse_rate, rate
+    from chernoff_lab.selection import Selection, guarantees, select
     from chernoff_lab.studies.sweep import curve, sweep
+    from chernoff_lab.worlds import priors
 
 _MODULES = {
     "assume": "bounds.assume",
@@ -27,6 +29,7 @@ _MODULES = {
     "controls": "bounds.controls",
     "laws": "laws",
     "posteriors": "posteriors",
+    "priors": "worlds.priors",
     "proof": "proof",
     "worlds": "worlds",
 }
@@ -34,11 +37,13 @@ _HOMES = {
     "Bound": "bounds.claim",
     "Interrupted": "coverage.verify",
     "Report": "coverage.report",
+    "Selection": "selection",
     "binary_kl": "numerics.kl",
     "black_box": "bounds.decorators",
     "bound": "bounds.decorators",
     "cgf_bound": "bounds.cgf",
     "curve": "studies.sweep",
+    "guarantees": "selection",
     "inequality": "bounds.decorators",
     "inverse_rate": "numerics.legendre",
     "kl_inverse": "numerics.kl",
@@ -46,6 +51,7 @@ _HOMES = {
     "lemma": "bounds.decorators",
     "rate": "numerics.legendre",
     "read_losses": "files",
+    "select": "selection",
     "sweep": "studies.sweep",
     "verify": "coverage.verify",
 }
@@ -54,6 +60,7 @@ __all__ = [
     "Bound",
     "Interrupted",
     "Report",
+    "Selection",
     "assume",
     "binary_kl",
     "black_box",
@@ -62,6 +69,7 @@ __all__ = [
     "cgf_bound",
     "controls",
     "curve",
+    "guarantees",
     "inequality",
     "inverse_rate",
     "kl_inverse",
@@ -69,9 +77,11 @@ __all__ = [
     "learned_prior",
     "lemma",
     "posteriors",
+    "priors",
     "proof",
     "rate",
     "read_losses",
+    "select",
     "sweep",
     "verify",
     "worlds",

@@ -42,6 +42,7 @@ from chernoff_lab.bounds.quantifiers import (
     single_draw,
     xu_raginsky,
 )
+from chernoff_lab.bounds.regularisers import input_gradient, parameter_norm
 from chernoff_lab.bounds.unbounded import (
     chi_square,
     haddouche_guedj,
@@ -69,6 +70,7 @@ __all__ = [
     "fixed_tilt",
     "haddouche_guedj",
     "hellstrom_durisi",
+    "input_gradient",
     "langford_seeger",
     "maurer_moment",
     "mcallester",
@@ -78,6 +80,7 @@ __all__ = [
     "pac_bayes_chernoff",
     "pac_bayes_chernoff_at",
     "pac_bayes_lambda",
+    "parameter_norm",
     "renyi",
     "rodriguez_galvez",
     "second_moment",
