@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from chernoff_lab.numerics.legendre import inverse_rate, rate
     from chernoff_lab.search.falsify import assert_survives, falsify
     from chernoff_lab.search.tighten import tighten
+    from chernoff_lab.selection import Selection, guarantees, select
     from chernoff_lab.studies.sweep import curve, sweep
+    from chernoff_lab.worlds import priors
 
 _MODULES = {
     "assume": "bounds.assume",
@@ -29,6 +31,7 @@ _MODULES = {
     "controls": "bounds.controls",
     "laws": "laws",
     "posteriors": "posteriors",
+    "priors": "worlds.priors",
     "proof": "proof",
     "worlds": "worlds",
 }
@@ -37,12 +40,14 @@ _HOMES = {
     "Interrupted": "coverage.verify",
     "Report": "coverage.report",
     "assert_survives": "search.falsify",
+    "Selection": "selection",
     "binary_kl": "numerics.kl",
     "black_box": "bounds.decorators",
     "bound": "bounds.decorators",
     "cgf_bound": "bounds.cgf",
     "curve": "studies.sweep",
     "falsify": "search.falsify",
+    "guarantees": "selection",
     "inequality": "bounds.decorators",
     "inverse_rate": "numerics.legendre",
     "kl_inverse": "numerics.kl",
@@ -50,6 +55,7 @@ _HOMES = {
     "lemma": "bounds.decorators",
     "rate": "numerics.legendre",
     "read_losses": "files",
+    "select": "selection",
     "sweep": "studies.sweep",
     "tighten": "search.tighten",
     "verify": "coverage.verify",
@@ -59,6 +65,7 @@ __all__ = [
     "Bound",
     "Interrupted",
     "Report",
+    "Selection",
     "assert_survives",
     "assume",
     "binary_kl",
@@ -69,6 +76,7 @@ __all__ = [
     "controls",
     "curve",
     "falsify",
+    "guarantees",
     "inequality",
     "inverse_rate",
     "kl_inverse",
@@ -76,9 +84,11 @@ __all__ = [
     "learned_prior",
     "lemma",
     "posteriors",
+    "priors",
     "proof",
     "rate",
     "read_losses",
+    "select",
     "sweep",
     "tighten",
     "verify",
