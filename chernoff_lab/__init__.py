@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from chernoff_lab.search.falsify import assert_survives, falsify
     from chernoff_lab.search.tighten import tighten
     from chernoff_lab.selection import Selection, guarantees, select
+    from chernoff_lab.studies.ranking import rank
     from chernoff_lab.studies.sweep import curve, sweep
     from chernoff_lab.worlds import priors
 
@@ -53,6 +54,7 @@ _HOMES = {
     "kl_inverse": "numerics.kl",
     "learned_prior": "bounds.decorators",
     "lemma": "bounds.decorators",
+    "rank": "studies.ranking",
     "rate": "numerics.legendre",
     "read_losses": "files",
     "select": "selection",
@@ -86,6 +88,7 @@ __all__ = [
     "posteriors",
     "priors",
     "proof",
+    "rank",
     "rate",
     "read_losses",
     "select",

@@ -6,21 +6,6 @@ import numpy as np
 import pytest
 
 import chernoff_lab as cl
-from chernoff_lab.cli import main
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path[:])
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["chernoff-lab", *arguments])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        return caught.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_does_not_load_jax():
@@ -82,7 +67,7 @@ def test_rate_of_a_file(run, tmp_path):
 
 def test_list_gives_assumptions_and_sources(run):
     listing = json.loads(run("list", "--json")[1])
-    assert (len(listing["bounds"]), len(listing["controls"])) == (16, 6)
+    assert (len(listing["bounds"]), len(listing["controls"])) == (40, 12)
     assert all(
         entry["assumes"] and entry["source"] for entry in listing["bounds"] + listing["controls"]
     )

@@ -1,7 +1,10 @@
 """From a search's state to its outcome."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from chernoff_lab.coverage.exact import exact_chances
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.judge import Outcome as Ruling
 from chernoff_lab.coverage.replay import Trial
@@ -60,6 +63,10 @@ def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
     # Afresh, since the best of many estimates is too high.
     again = measure(space.judge(blueprint), space, search.seed)
     ratio = float(again.ratios[again.deltas == blueprint.delta][0])
+    # A scan is rough, and an integral is not.
+    if blueprint.counts.sum() == 1 and not (again.trials or space.averaged):
+        with suppress(ValueError):
+            ratio = exact_chances(space.judge(blueprint), True)[Ruling.VIOLATED] / blueprint.delta
     if blueprint.layout != "given":
         blueprint = blueprint.keeping(np.flatnonzero(blueprint.prior)).tidied()
     code = _script(space, blueprint, bound)

@@ -24,7 +24,7 @@ def _listed(name: str, items: Any) -> list[Any]:
     return items
 
 
-def _labelled(name: str, items: Any) -> list[tuple[str, Any]]:
+def labelled(name: str, items: Any) -> list[tuple[str, Any]]:
     """Names for a table: a mapping's keys, or else each item's own, numbered where they repeat."""
     if isinstance(items, Mapping):
         return _listed(name, items.items())
@@ -63,8 +63,8 @@ def sweep(
 
     settings = options_from(**options)
     axes = (
-        _labelled("bounds", bounds),
-        _labelled("worlds", worlds),
+        labelled("bounds", bounds),
+        labelled("worlds", worlds),
         _listed("n", n),
         _listed("delta", delta),
     )
