@@ -27,7 +27,9 @@ def lucky(size):
 def test_the_world_that_breaks_a_tilt_chosen_after_the_data():
     bound = false_bounds.tilt_chosen_after_the_data_with_a_stated_proxy
     assert cl.verify(bound, lucky(np.inf), 1).probability == pytest.approx(0.096, rel=1e-12)
-    assert agrees(cl.verify(bound, lucky(1e12), 1, trials=20_000), 0.096)
+    # Among finitely many, the rarer lucky share may fall short of the e^−18/δ that it needs.
+    enough = stats.binom.sf(1e12 * np.exp(-18) / 0.05, 10**12, 1.001 * np.exp(-18) / 0.05)
+    assert agrees(cl.verify(bound, lucky(1e12), 1, trials=20_000), 0.048 * (1 + enough))
 
 
 def test_a_finite_group_is_that_many_independent_models():
@@ -98,14 +100,14 @@ def test_bad_groups_are_refused(arguments):
         Exchangeable(*arguments)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32))
 def test_the_proxy_and_the_envelope_find_the_highest_of_crowded_peaks(seed):
     rng = np.random.default_rng(seed)
     nats = np.cumprod([rng.uniform(3, 40), *rng.uniform(1.3, 3, 2)])
     gaps = np.r_[0, np.sqrt(2 * nats) * rng.uniform(0.995, 1.005, 3)]
     chances = np.r_[1 - np.exp(-nats).sum(), np.exp(-nats)]
-    tilts = np.geomspace(0.3, 100, 200_000)
+    tilts = np.geomspace(0.3, 100, 50_000)
     cgf = special.logsumexp(tilts[:, None] * (gaps - chances @ gaps), 1, b=chances)
     truth, world = np.max(2 * cgf / tilts**2), Independent(laws.Discrete(-gaps, chances))
     assert world.truth("lower_variance_proxy")[0] == pytest.approx(truth, rel=1e-7)

@@ -63,7 +63,7 @@ def test_the_mutual_information_bound(c, verdict):
     masses, empirical, gibbs = datasets(4)
     nats = masses @ special.rel_entr(gibbs, masses @ gibbs).sum(1)
     truth = masses @ (gibbs * (RISKS - empirical)).sum(1) - math.sqrt(c * nats / 4)
-    exact, direct = (cl.verify(information(c), COINS, 4, method=m) for m in ("exact", "direct"))
+    exact, direct = (cl.verify(information(c=c), COINS, 4, method=m) for m in ("exact", "direct"))
     assert exact.mean == pytest.approx(truth, rel=1e-9)
     assert abs(direct.mean - truth) < 5 * direct.standard_error
     assert exact.verdict == direct.verdict == verdict
@@ -145,7 +145,7 @@ def test_an_anytime_claim_follows_its_schedule_assumptions_and_running_statistic
     def fails(q, n):
         return (n >= 3) & (n % 5 != 4) & (q + np.sqrt(q * (1 - q) / max(n - 1, 1)) + 1.1 / n < 0.4)
 
-    report = cl.verify(claim(lambda n: 1.1 / n), Independent(laws.Bernoulli(0.4)), 11)
+    report = cl.verify(claim(c=lambda n: 1.1 / n), Independent(laws.Bernoulli(0.4)), 11)
     assert report.probability == pytest.approx(chance_of_crossing(0.4, 11, fails), rel=1e-9)
 
 

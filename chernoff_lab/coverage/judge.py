@@ -70,6 +70,7 @@ class Judge:
     violations that the rounding in a carelessly written formula could not explain.
     """
 
+    _tie = TIE
     untiltable: str | None = None
     """Why importance sampling cannot aim at this claim's failures."""
     costly = False
@@ -257,7 +258,7 @@ class Judge:
         # A violation must survive moving each risk towards its empirical risk by the rounding of
         # the two. So a tie is no violation, however the claim happens to be arranged.
         gap = risk - empirical
-        rounding = TIE * jnp.maximum(jnp.abs(risk), jnp.abs(empirical))
+        rounding = self._tie * jnp.maximum(jnp.abs(risk), jnp.abs(empirical))
         rounding += setting.tolerance * jnp.abs(gap)
         facts = setting.facts | data | {"risk": risk - jnp.clip(gap, -rounding, rounding)}
         if self._learner:

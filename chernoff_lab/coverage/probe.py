@@ -4,10 +4,11 @@ import hashlib
 import re
 import traceback
 import zlib
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,13 +52,15 @@ class _StandInLaw(NamedTuple):
         return jnp.asarray(function(self.values[None]), float).sum(0)
 
 
-class _WatchedPosterior:
-    def __init__(self, rho: Posterior) -> None:
-        self._rho, self.seen = rho, set[str]()
+class _WatchedPosterior(eqx.Module):
+    rho: Posterior
+    notice: Callable[[str], None] = eqx.field(static=True)
 
     def __getattr__(self, name: str) -> Any:
-        self.seen.add(name)
-        return getattr(self._rho, name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self.notice(name)
+        return getattr(self.rho, name)
 
 
 @contextmanager
@@ -176,11 +179,11 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
         claim, models = bound.claim(scheduled), Models(read, count)
         drawn = stand_in("drawn")[0].astype(int) if bound.kind == "single-draw" else None
         rho: Any = _WatchedPosterior(
-            Posterior(stand_in("a"), stand_in("b"), stand_in("c"), stand_in("kl")[0], None, drawn)
+            Posterior(stand_in("a"), stand_in("b"), stand_in("c"), stand_in("kl")[0], None, drawn),
+            looks.add,
         )
         with _explained(str(bound)):
             sides = claim.sides(rho, models, size, delta)
-        looks.update(rho.seen)
         logits = []
         for each in (rule, learner):
             if each and each.observe:

@@ -22,7 +22,7 @@ from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 _CASES, _EXAMPLES = 16, 12
-_COPIES = np.array([0, 1, 2, 1, 2, 0])  # the model that each entry of the larger world copies
+_COPIES = np.array([0, 1, 2, 1, 2, 1])  # the model that each entry of the larger world copies
 
 
 class Ungroupable(AssumptionError):

@@ -69,17 +69,19 @@ def peaks(heights: Array, count: int) -> Array:
 
 
 def maximise(function: Elementwise, low: Array, high: Array, points: int) -> tuple[Array, Array]:
-    """Where a function with a few broad peaks is greatest between two limits, and that value."""
+    """Where a function of a log tilt is greatest between two limits, and that value."""
     spacing = (high - low) / (points - 1)
     heights = jax.lax.map(lambda index: function(low + index * spacing), jnp.arange(points))
+    far = low + peaks(heights, 2) * spacing
     # Several rare values give peaks of nearly one height, which may share a step of the grid.
-    steps = jnp.linspace(-1.5, 1.5, 19).reshape(-1, *[1] * heights.ndim)
-    close = jnp.clip(low + (peaks(heights, 4) + steps) * spacing, low, high).swapaxes(0, 1)
-    close = close.reshape(-1, *heights.shape[1:])
-    starts = jnp.take_along_axis(close, peaks(jax.lax.map(function, close), 2), 0)
+    close = jnp.clip(far[0] + jnp.linspace(-3, 3, 161).reshape(-1, *[1] * far[0].ndim), low, high)
+    near = jnp.take_along_axis(close, peaks(jax.lax.map(function, close), 3), 0)
     places, values = jax.lax.map(
-        lambda start: climb(lambda x: function(jnp.clip(x, low, high)), start, spacing / 5, 26),
-        starts,
+        lambda start: climb(lambda x: function(jnp.clip(x, low, high)), *start, 28),
+        (
+            jnp.concatenate([near, far[1:]]),
+            jnp.stack([0.04 + 0 * far[0]] * 3 + [spacing + 0 * far[0]]),
+        ),
     )
-    best = jnp.where(values[0] >= values[1], places[0], places[1])
+    best = jnp.take_along_axis(places, jnp.argmax(values, 0)[None], 0)[0]
     return jnp.clip(best, low, high), values.max(0)

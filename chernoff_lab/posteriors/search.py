@@ -4,7 +4,7 @@ If the objective depends on ρ through the KL and some averages, a maximiser has
 ρ ∝ π exp(∇/c), where ∇ is the gradient with the KL held fixed and c the price of a nat of KL.
 The search iterates that map from starts chosen to differ: the best point masses at several scales
 and on both sides, Gibbs posteriors, and the best mixture of two models. An objective of any other
-shape gets mirror ascent from the same starts.
+shape gets mirror ascent from much the same starts and, among a few models, exchanges of weight.
 """
 
 import dataclasses
@@ -165,6 +165,43 @@ def _starts(objective: Objective, models: Models, gain: Array) -> tuple[Array, A
     return jax.nn.softmax(jnp.where(live, jnp.stack(logits), -jnp.inf)), saturated
 
 
+def _best_tilts(objective: Objective, models: Models, gain: Array) -> Array:
+    """On each side, the best of the prior tilted exponentially (as for KL) or linearly (for χ²)."""
+    prior = jnp.exp(models.log_prior)
+    centred = gain - prior @ gain
+    unit = centred * jax.lax.rsqrt(prior @ centred**2 + 1e-300)
+
+    def side(sign: Array) -> Array:
+        tilts = sign * np.geomspace(0.03, 30, 13)[:, None] * unit
+        logits = models.log_prior + jnp.concatenate([tilts, log(jnp.maximum(1 + tilts, 1e-9))])
+        posteriors = jax.vmap(Posterior.from_logits, (0, None))(logits, models.log_prior)
+        values = jax.vmap(lambda rho: objective(rho, models))(posteriors)
+        # A two-sided claim may prefer the least tilt only because it leans the other way.
+        leaning = sign * (posteriors.shares @ gain) > 0
+        return posteriors.shares[jnp.argmax(jnp.where(leaning, _ranked(values), -2e300))]
+
+    return jax.vmap(side)(jnp.array([1.0, -1.0]))
+
+
+def _exchanged(objective: Objective, models: Models, shares: Array) -> Array:
+    """Moves weight from one model to another while that helps, which no kink can stall."""
+    prior, eye = jnp.exp(models.log_prior), np.eye(models.count)
+    givers, takers = np.nonzero(1 - eye)
+
+    def step(turn: Array, shares: Array) -> Array:
+        # Kinks lie where a weight is zero or equals the prior, so those are tried exactly.
+        fractions = 0.4 ** (np.arange(7)[:, None] + (turn * 0.618) % 1 + turn // 8)
+        exact = shares[givers], (shares - prior)[givers], (prior - shares)[takers], 0 * givers
+        amounts = jnp.clip(jnp.vstack([fractions * shares[givers], *exact]), 0, shares[givers])
+        moved = (shares + amounts[..., None] * (eye[takers] - eye[givers])).reshape(-1, len(eye))
+        values = jax.vmap(
+            lambda shares: objective(Posterior.from_logits(log(shares), models.log_prior), models)
+        )(moved)
+        return moved[jnp.argmax(jnp.where(moved @ (prior == 0) > 0, -jnp.inf, _ranked(values)))]
+
+    return jax.lax.fori_loop(0, 6 * models.count, step, shares)
+
+
 def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
     """The logits of the best posterior found. `gain` is what makes a model attractive, roughly."""
     shares, saturated = _starts(objective, models, gain)
@@ -174,6 +211,7 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
         live = models.log_prior > -jnp.inf
         spread = (jnp.exp(models.log_prior) + live / live.sum()) / 2
         shares = shares.at[2:].set(0.99 * shares[2:] + 0.01 * spread)
+        shares = shares.at[-3:-1].set(_best_tilts(objective, models, gain))
         step, heading = _mirror_step, 0 * shares
     ones = jnp.ones(len(shares))
     advance = jax.vmap(functools.partial(step, objective, models))
@@ -195,4 +233,5 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
 
     pool = _Walker(shares, -jnp.inf * ones, ones, heading, ones, saturated)
     pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
-    return log(pool.shares[jnp.argmax(pool.value)])
+    best = pool.shares[jnp.argmax(pool.value)]
+    return log(_exchanged(objective, models, best) if freeform and models.count <= 4 else best)

@@ -85,6 +85,7 @@ class LemmaJudge(Judge):
     """E exp(left − right) ≤ 1: the left side is the exponent, and the right the log constant."""
 
     threshold = 1.0
+    _tie = 0.0  # nothing ties here, and moving a tiny risk would shrink the moment
 
     def exponents(self, data: Data) -> np.ndarray:
         rulings = self.decide(data)

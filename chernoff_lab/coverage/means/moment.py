@@ -91,32 +91,52 @@ def _beyond(judge: LemmaJudge, low: float, high: float) -> float:
     return math.inf if math.isnan(total) else total
 
 
+def _past_the_end(terms: np.ndarray) -> float:
+    """What a series would add before its first log term, if it fell as it does there."""
+    outer, inner = _exp_sum(terms[:16]), _exp_sum(terms[16:32])
+    if outer < 1e-30:
+        return 0.0
+    return 2 * outer**2 / (inner - outer) if outer < 0.95 * inner else math.inf
+
+
 def _integrated(judge: LemmaJudge) -> Estimate:
     """The midpoint rule against the exact law of the mean, on three grids, extrapolated."""
     if judge.depth is not Depth.SUMS:
         raise Unavailable("the lemma reads more of the sample than its mean")
     law, n = _model(judge)[1], judge.n
-    coarse, sums = scan(law, n, 2048), []
-    for pieces in (4, 8, 16):
-        places = np.arange((len(coarse) - 1) * pieces + 1) / pieces
-        edges = np.interp(places, np.arange(len(coarse)), coarse)
-        below, above = law.sum_log_tails(n, n * edges)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            lower = below[1:] + np.log(-np.expm1(-np.diff(below)))
-            upper = above[:-1] + np.log(-np.expm1(np.diff(above)))
-        log_masses = np.where(below[1:] < above[:-1], lower, upper)
-        known = np.isfinite(log_masses)
-        terms = log_masses[known] + _exponents_at(judge, (edges[1:] + edges[:-1])[known] / 2)
-        sums.append(_exp_sum(terms))
-    if not math.isfinite(sums[2]):
-        return _estimate("exact", sums[2], sums[2], sums[2])
+    coarse = scan(law, n, 2048)
+    for end in filter(np.isfinite, law.support):  # closer than this, a gap has lost its digits
+        coarse = coarse[abs(coarse - end) > 1e-10 * (abs(law.mean - end) + abs(end))]
+    edges = coarse[:-1, None] + np.diff(coarse)[:, None] * np.linspace(0, 1, 33)
+    below, above = law.sum_log_tails(n, n * edges)
+    known = np.isfinite(below + above).all(1)
+    below, above = below[known], above[known]
+    exponents = _exponents_at(judge, edges[known].ravel()).reshape(below.shape)
+
+    def log_masses(step: int) -> np.ndarray:
+        low, high = below[:, ::step], above[:, ::step]
+        lower = low[:, 1:] + np.log(np.maximum(-np.expm1(-np.diff(low)), 0))
+        upper = high[:, :-1] + np.log(np.maximum(-np.expm1(np.diff(high)), 0))
+        return np.where(low[:, 1:] < high[:, :-1], lower, upper)
+
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # Where the exponent is steep, only its values at a cell's two ends can be trusted.
+        smooth = np.ptp(exponents, axis=1) < 3
+        least, most = (
+            special.logsumexp(log_masses(1) + pick(exponents[:, 1:], exponents[:, :-1]), 1)
+            for pick in (np.minimum, np.maximum)
+        )
+        sums = [
+            _exp_sum((log_masses(step) + exponents[:, step // 2 :: step])[smooth].ravel())
+            for step in (8, 4, 2)
+        ]
     rough, total = ((4 * fine - wide) / 3 for wide, fine in itertools.pairwise(sums))
-    error = 4 * abs(total - rough)
-    if _exp_sum(np.r_[terms[:64], terms[-64:]]) > 1e-9 * total:  # the ends have not died away
-        return _estimate("exact", total, max(total - error, 0), math.inf)
-    if abs(total - 1) + error < _QUADRATURE_TIE:
-        return _estimate("exact", total, 1, 1)
-    return _estimate("exact", total, max(total - error, 0), total + error)
+    error = 4 * abs(total - rough) if math.isfinite(total) else 0
+    total = total if math.isfinite(total) else sums[2]
+    low = max(total - error, 0) + _exp_sum(least[~smooth])
+    high = total + error + _exp_sum(most[~smooth]) + _past_the_end(most) + _past_the_end(most[::-1])
+    tied = low > 1 - _QUADRATURE_TIE and high < 1 + _QUADRATURE_TIE
+    return _estimate("exact", total + _exp_sum(least[~smooth]), *((1, 1) if tied else (low, high)))
 
 
 def exactly(judge: LemmaJudge, cheap: bool) -> Estimate:
