@@ -54,10 +54,10 @@ def largest_risk(claim: Claim, rho: Posterior, models: Models, n: Array, delta: 
     fixed = Supposed(claim, jax.lax.stop_gradient(rho), models, n, delta)
     # The highest allowed point of a wide grid, in case the allowed risks are not an interval.
     grid = fixed.empirical_risk + _GAPS * jnp.maximum(jnp.abs(fixed.empirical_risk), 1e-3)
-    excess = jax.lax.map(fixed.excess, grid)
-    last = jnp.max(jnp.where(excess <= 0, jnp.arange(len(grid)), 0))
+    allowed = jax.lax.map(fixed.excess, grid) <= 0
+    last = jnp.max(jnp.where(allowed, jnp.arange(len(grid)), 0))
     risk = bisect(lambda risk: ~(fixed.excess(risk) <= 0), grid[last + 1], grid[last], 52)
-    risk = jnp.where(last == len(grid) - 1, jnp.inf, jnp.where(jnp.isnan(excess[0]), jnp.nan, risk))
+    risk = jnp.where(last == len(grid) - 1, jnp.inf, jnp.where(allowed.any(), risk, jnp.nan))
     # Bisection has no gradient; the implicit function theorem supplies it.
     slope = jax.grad(fixed.excess)(risk)
     regular = jnp.isfinite(slope) & (slope > 0) & jnp.isfinite(fixed.excess(risk))

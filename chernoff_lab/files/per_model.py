@@ -1,6 +1,7 @@
 """A file with one number for each model, such as a prior or code lengths, as a column or a row."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .header import split_header
 from .index import LABEL
 from .losses import refuse_non_numbers, table_at
 from .table import Floats, Table, is_word
+from .totals import refuse_totals
 
 Names = tuple[str, ...] | None
 
@@ -18,8 +20,9 @@ def read_per_model(path: str | os.PathLike[str], content: str) -> tuple[Floats, 
         table = split_header(table, _has_header(table))
         if not table.values.size:
             raise ValueError(f"there are no numbers. Write one {content} for each model.")
-        one_row = len(table.values) == 1 and not is_word(table.text(0)[0])
-        return _row(table, content) if one_row or _wide(table) else _column(table, content)
+        rows, width = table.values.shape
+        across = rows == 1 and (width > 2 or (width == 2 and not is_word(table.text(0)[0])))
+        return _row(table, content) if across else _column(table, content)
 
 
 def _has_header(table: Table) -> bool:
@@ -29,30 +32,33 @@ def _has_header(table: Table) -> bool:
     return above_a_row or (len(first) > 1 and bool(LABEL.fullmatch(first[0])))
 
 
-def _wide(table: Table) -> bool:
-    return len(table.values) == 1 and table.values.shape[1] > 2
+def _heads_labels(heading: str) -> bool:
+    return bool(LABEL.fullmatch(heading)) or heading.casefold() in ("model", "models")
 
 
 def _row(table: Table, content: str) -> tuple[Floats, Names, str]:
-    labelled = is_word(table.text(0)[0]) or bool(table.names and LABEL.fullmatch(table.names[0]))
-    start = max(table.declared_labels, int(labelled))
-    refuse_non_numbers(table, np.arange(table.values.shape[1]) >= start, content)
-    named = table.names is not None and table.values.shape[1] > 1
-    return table.values[0, start:], tuple(table.names or ())[start:] if named else None, ""
+    names, width = tuple(table.names or ()), table.values.shape[1]
+    labelled = _heads_labels(names[0]) if names else is_word(table.text(0)[0])
+    start = max(table.declared_labels, int(labelled and width > 1))
+    refuse_non_numbers(table, np.arange(width) >= start, content)
+    return table.values[0, start:], names[start:] or None, ""
 
 
 def _column(table: Table, content: str) -> tuple[Floats, Names, str]:
-    width = table.values.shape[1]
-    # The numbers are in the last column, unless the names follow them.
-    own = width - 1 - (width > 1 and all(map(is_word, table.text(width - 1)[:1000])))
-    labels = [j for j in range(width) if j != own]
-    if len(labels) == 2 and (np.diff(table.values[:, labels[0]]) == 1).all():
+    rows, width = table.values.shape
+    refuse_totals(replace(table, lines=None), np.ones(width, bool))  # by its label alone
+    # The numbers are in the last column that has any. Before it are names, and after it remarks.
+    own = max(np.flatnonzero(~np.isnan(table.values).all(0)).tolist(), default=width - 1)
+    labels = [*range(own)]
+    if len(labels) == 2 and (np.diff(table.values[:, 0]) == 1).all():
         del labels[0]  # row numbers beside the names
     if len(labels) > 1:
         raise ValueError(
-            f"there are {width} columns and {len(table.values)} rows. Keep one {content} for each "
-            "model, in one column or one row, and at most the models' names beside them."
+            f"there are {width} columns and {rows} rows. Keep one {content} for each model, in "
+            "one column or one row, with at most the models' names before them."
         )
+    if not labels and width > 1 and (not table.names or _heads_labels(table.names[1])):
+        labels = [1]
     refuse_non_numbers(table, np.arange(width) == own, content)
     names = tuple(cell.strip() for cell in table.text(labels[0])) if labels else None
     return table.values[:, own], names, table.names[own] if table.names else ""

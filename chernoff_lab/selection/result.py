@@ -26,7 +26,7 @@ def _rounded_up(value: float) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """With probability 1 − δ over the sample, the posterior's true risk is at most `certificate`."""
+    """With probability 1 − δ over the sample, the posterior's risk is at most `certificate`."""
 
     bound: str
     n: int

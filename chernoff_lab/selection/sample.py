@@ -46,7 +46,9 @@ class _LeastCgf(NamedTuple):
     values: Numbers
 
     def cgf(self, tilt: Array) -> Array:
-        return tilt * jnp.where(tilt >= self.tilts, self.values / self.tilts, 0).max(0)
+        ratios = tilt / self.tilts
+        parabola = self.values[0] * ratios[0] ** 2
+        return jnp.where(ratios[0] < 1, parabola, (self.values * ratios * (ratios >= 1)).max(0))
 
 
 class Sample(World):
@@ -108,7 +110,7 @@ class Sample(World):
         scores = (self.truth("risk") - self.losses) / sd
         kurtosis = np.maximum(np.mean(np.square(scores**2), 0), 3)
         variance = self._variance / (1 + np.sqrt(2 * nats * (kurtosis - 1) / n) + 2 * nats / n)
-        # At a tilt this small, the CGF is the variance's parabola to within 1%.
+        # Up to a tilt this small, the CGF is the variance's parabola to within 1%.
         tilts = [0.01 / np.maximum(high - low, sd)]
         values = [0.99 * variance * tilts[0] ** 2 / 2]
         top = scores.max(0)
@@ -121,12 +123,12 @@ class Sample(World):
         return variance, _LeastCgf(np.array(tilts), np.array(values))
 
     def check(self, name: str, assumption: Assumption, delta: float) -> None:
+        self._lenient = assumption.hint.limits_scale
         if (family := assumption.hint.family) is not laws.Law:
             # Of a family, a sample can contradict only the range.
             ranges = [each for kind, each in _RANGES.items() if issubclass(family, kind)]
             objection = ranges[0].objection(self, self.n, delta) if ranges else None
         else:
-            self._lenient = assumption.hint.limits_scale
             objection = assumption.objection(self, self.n, delta)
         if objection:
             allowing = ", even allowing for chance," * self._lenient

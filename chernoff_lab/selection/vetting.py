@@ -23,7 +23,7 @@ _WORDS = {"lower_law": "CGF", "fast_law": "CGF", "scored_law": "expectations"}
 
 def oracle(name: object, needs: str) -> ValueError:
     return ValueError(
-        f"{name} reads the true {needs}, which no sample reveals: it is an oracle bound, and "
+        f"{name} reads the true {needs}, which no sample reveals: it needs an oracle, and "
         "certifies nothing. Use occam or seeger for losses in [0, 1], state a limit as in "
         "sub_gaussian(variance=...), or take an estimate from plug_in_cgf."
     )
@@ -48,7 +48,8 @@ def refuse_other_kinds(bound: Any) -> None:
 
 
 def is_control(bound: Bound) -> bool:
-    return any(getattr(item, "recipe", None) is bound.recipe for item in vars(controls).values())
+    listed = (getattr(controls, name) for name in controls.__all__)
+    return any(getattr(item, "recipe", None) is bound.recipe for item in listed)
 
 
 def _sides(claim: Claim, facts: Facts, delta: float) -> Callable[[Array, Array], Any]:
@@ -83,14 +84,13 @@ def _reads_only_the_mean(sides: Callable[[Array, Array], Any], facts: Facts) -> 
     empirical, rng = facts["empirical_risk"], np.random.default_rng(0)
     shape = (max(min(2**16 // len(empirical), 16), 1), len(empirical))
     logits = facts["log_prior"] + rng.normal(size=shape)
-    risks = (
-        empirical
-        + (1 - empirical) * rng.random(shape) * np.geomspace(0.5, 1e-3, len(logits))[:, None]
-    )
+    distances = np.geomspace(1, 0.01, len(logits))[:, None]
+    risks = empirical + distances * (rng.random(shape) - empirical)
 
     def both(logits: Array, risk: Array) -> Array:
         mean = jax.nn.softmax(logits) @ risk
         return jnp.array([sides(logits, risk), sides(logits, mean + 0 * risk)], float)
 
     values = evaluate(lambda *each: jax.lax.map(lambda pair: both(*pair), each), logits, risks)
-    return np.allclose(values[:, 0], values[:, 1], 1e-7, 1e-13, equal_nan=True)
+    same = np.allclose(values[:, 0], values[:, 1], 1e-7, 1e-13, equal_nan=True)
+    return same and not np.isnan(values).any(axis=(1, 2)).all()

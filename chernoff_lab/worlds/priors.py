@@ -45,6 +45,10 @@ class Prior:
     names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not (total := self.weights.sum()) <= 1 + 10 * _ROUNDING:
+            raise ValueError(f"A prior sums to at most 1, got {total:.10g}. Use from_weights.")
+
     def __repr__(self) -> str:
         return f"Prior({len(self):,} models)"
 
