@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 _MEMORY = 6
@@ -30,6 +29,8 @@ def descend(
 
     The first step is `reach` long, and the search ends when a step is below `tolerance`.
     """
+    import optax
+
     solver = optax.scale_by_lbfgs(_MEMORY)
     blank = solver.init(start)
 

@@ -1,7 +1,7 @@
 """One bound on one sample: its value for any posterior, and the posterior that makes it least."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import best_model, one_hot
 from chernoff_lab.bounds.solving import Supposed, largest_risk
 from chernoff_lab.coverage.probe import probe
-from chernoff_lab.numerics.precision import float64, to_numpy
+from chernoff_lab.numerics.precision import Numbers, float64, to_numpy
 from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.points import at_points
 from chernoff_lab.posteriors.problem import Problem
@@ -63,7 +63,7 @@ def _best_point(problem: Problem) -> Array:
 
     guess = models.empirical_risk + jnp.sqrt(-models.log_prior / (2 * problem.n))
     first = jnp.argmin(guess)
-    start = first, jnp.array(jnp.inf), first, jnp.array(True)
+    start: tuple[Array, ...] = first, jnp.array(jnp.inf), first, jnp.array(True)
     return one_hot(jax.lax.while_loop(lambda state: state[3], improve, start)[0], models.count)
 
 
@@ -91,7 +91,7 @@ class Certifier:
         with float64():
             self._setting = jax.device_put((facts, np.float64(delta), scheduled))
 
-    def _constants(self) -> Mapping[str, Any]:
+    def _constants(self) -> dict[str, Any]:
         def read(name: str) -> Any:
             vetting.refuse_truth(self.bound, frozenset([name]), set())
             return self.sample.truth(name)
@@ -127,7 +127,7 @@ class Certifier:
 
         return self._run((rule.optimise, bool(direct)), choose, notes)
 
-    def evaluate(self, logits: Array) -> Any:
+    def evaluate(self, logits: Numbers) -> Any:
         """The upper bound, the weights, the empirical risk and the KL."""
 
         def evaluate(problem: Problem, logits: Array) -> tuple[Array, ...]:

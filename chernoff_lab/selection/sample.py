@@ -71,7 +71,10 @@ class Sample(World):
         if not np.isfinite(high - low).all():
             checks.finite("Every loss", self.losses)
         risk = self.losses.mean(0, float).clip(low, high)
-        self._facts = {"support": (low, high), "gap_range": (risk - high, risk - low)}
+        self._facts: dict[str, Any] = {
+            "support": (low, high),
+            "gap_range": (risk - high, risk - low),
+        }
         self._facts |= {"risk": risk, "empirical_risk": risk, "log_prior": self.given.log_weights}
         self._facts |= {"n": np.float64(self.n), "features": self.features}
         self._lenient = False

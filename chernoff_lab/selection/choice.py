@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chernoff_lab.bounds import Bound, occam, seeger
+from chernoff_lab.bounds.assume import unit_interval
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, PRIOR, WORST_CASE, Rule, as_rule
@@ -68,15 +69,25 @@ def _on_infinite_class(
 ) -> Selection:
     n, seen, risks, within = infinite.search(losses, prior, delta, eta, most)
     scores = seen.scores(risks, n, delta)
-    best = scores.argmin()
+    best = int(scores.argmin())
     note = f"No later model can score {f'more than {within:.3g} ' * (within > 0)}less."
-    note += f" The search ended at most={most:,}; the certificate holds all the same." * (
-        within > eta
-    )
+    if within > eta:
+        note += f" The search ended at most={most:,}; the certificate holds all the same."
     return Selection(
-        *(str(occam), n, delta, "certificate", float(scores[best])),
-        *(np.eye(1, len(risks), best)[0], float(risks[best]), float(-seen.log_weights[best])),
-        *(seen, risks, ("losses in [0, 1]", *_ALWAYS), (note,), lambda: scores, within),
+        bound=str(occam),
+        n=n,
+        delta=delta,
+        status="certificate",
+        upper=float(scores[best]),
+        posterior=np.eye(1, len(risks), best)[0],
+        empirical_risk=float(risks[best]),
+        kl=float(-seen.log_weights[best]),
+        prior=seen,
+        empirical_risks=risks,
+        assumes=(unit_interval.needs, *_ALWAYS),
+        notes=(note,),
+        _scores=lambda: scores,
+        within=within,
     )
 
 
@@ -131,12 +142,19 @@ def _on_sample(sample: Sample, bound: Bound, delta: float, posterior: Any) -> Se
         f"This is vacuous: no risk exceeds {greatest:g}.": upper >= greatest,
     }
     return Selection(
-        *(str(bound), sample.n, delta, "estimate" if certifier.estimates else "certificate"),
-        *(float(upper), weights, float(empirical_risk), float(kl), sample.given),
-        sample.truth("empirical_risk"),
-        (*(assumption.needs for assumption in assumes), *_ALWAYS),
-        (*sample.given.notes, *(note for note, applies in notes.items() if applies)),
-        certifier.scores if scope in (WORST_CASE, POINT_MASS) else None,
+        bound=str(bound),
+        n=sample.n,
+        delta=delta,
+        status="estimate" if certifier.estimates else "certificate",
+        upper=float(upper),
+        posterior=weights,
+        empirical_risk=float(empirical_risk),
+        kl=float(kl),
+        prior=sample.given,
+        empirical_risks=sample.truth("empirical_risk"),
+        assumes=(*(assumption.needs for assumption in assumes), *_ALWAYS),
+        notes=(*sample.given.notes, *(note for note, applies in notes.items() if applies)),
+        _scores=certifier.scores if scope in (WORST_CASE, POINT_MASS) else None,
     )
 
 
