@@ -46,7 +46,8 @@ class _Nodes(NamedTuple):
 @functools.cache
 def _panel(d: int) -> _Nodes:
     rules = [normal_rule(d, radii, _SHELLS // radii, 1 + k) for k, radii in enumerate(_RADII)]
-    return _Nodes(*map(np.array, zip(*rules, strict=True)), np.arange(len(rules)) == 0)
+    scores, weights = map(np.array, zip(*rules, strict=True))
+    return _Nodes(scores, weights, np.arange(len(rules)) == 0)
 
 
 @dataclass(frozen=True)

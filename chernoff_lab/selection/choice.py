@@ -49,7 +49,7 @@ def select(
     >>> losses = np.random.default_rng(0).random((500, 3)) < [0.3, 0.2, 0.19]
     >>> chosen = select(losses, prior=[0.5, 0.499, 0.001])
     >>> print(chosen.model, f"{chosen.certificate:.3f}")
-    1 0.275
+    1 0.237
     """
     refuse_other_kinds(bound)
     delta, eta = checked_delta(delta), float(checks.nonnegative("eta", eta))

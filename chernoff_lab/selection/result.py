@@ -107,7 +107,7 @@ class Selection:
         model = self.model
         shown = int(self.posterior.argmax())
         called = f"model {shown}" + (f" ({self._name(shown)!r})" if self.prior.names else "")
-        spread = f"a posterior, with most weight ({self.posterior.max():.3g}) on {called}"
+        spread = f"a posterior, with most weight ({self.posterior.max():.6g}) on {called}"
         upper = _rounded_up(self.upper)
         claim = {
             "certificate": f"risk ≤ {upper} with probability at least 1 − {self.delta:g}",

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
@@ -12,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from chernoff_lab.files.names import counts_rows, places_of
 from chernoff_lab.files.per_model import read_per_model
-from chernoff_lab.files.table import preview
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
 
@@ -91,12 +90,14 @@ class Prior:
         """This prior in the order of the given models, by name where both have names."""
         own, numbers = self.names, map(str, range(models))
         if own is not None and (names is None or set(own) != set(names)):
-            if _counts_rows(own):
+            if counts_rows(own):
                 own = None
             elif names is None and all(map(str.isdigit, own)):
                 names = tuple(numbers)
         if own is not None and names is not None:
-            return replace(self, log_weights=self.log_weights[_places(own, names)], names=(*names,))
+            return replace(
+                self, log_weights=self.log_weights[places_of(own, names)], names=(*names,)
+            )
         if len(self) != models:
             raise ValueError(
                 f"The prior has {len(self):,} entries and there are {models:,} models. "
@@ -109,33 +110,6 @@ def checked_delta(delta: Any) -> float:
     if np.ndim(delta):
         raise ValueError(f"delta must be one number, got {delta!r:.60}.")
     return float(checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "in (0, 1)"))
-
-
-def _counts_rows(names: Sequence[str]) -> bool:
-    return names[0] in ("0", "1") and all(
-        name == str(number) for number, name in enumerate(names, int(names[0]))
-    )
-
-
-def _places(own: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    """Where each wanted name is. Letter case counts only if it tells two models apart."""
-    key = str.casefold if len({name.casefold() for name in wanted}) == len(set(wanted)) else str
-    for whose, names in (("prior", own), ("losses", wanted)):
-        if repeated := [name for name, times in Counter(map(key, names)).items() if times > 1]:
-            raise ValueError(
-                f"Names repeat in the {whose}: {preview(repeated)}. Give each model its own."
-            )
-    places, known = {key(name): j for j, name in enumerate(own)}, set(map(key, wanted))
-    faults = {
-        "no entry for": [name for name in wanted if key(name) not in places],
-        "an entry that is no model,": [name for name in own if key(name) not in known],
-    }
-    if found := [f"{fault} {preview(names)}" for fault, names in faults.items() if names]:
-        raise ValueError(
-            f"The prior's names do not match the models': it has {' and '.join(found)}. "
-            "Use the same names, or leave them out to match by position."
-        )
-    return [places[key(name)] for name in wanted]
 
 
 def _named(content: str, values: Any, names: Any) -> tuple[np.ndarray, tuple[str, ...] | None]:
