@@ -46,7 +46,8 @@ class _Nodes(NamedTuple):
 @functools.cache
 def _panel(d: int) -> _Nodes:
     rules = [normal_rule(d, radii, _SHELLS // radii, 1 + k) for k, radii in enumerate(_RADII)]
-    return _Nodes(*map(np.array, zip(*rules, strict=True)), np.arange(len(rules)) == 0)
+    scores, weights = map(np.array, zip(*rules, strict=True))
+    return _Nodes(scores, weights, np.arange(len(rules)) == 0)
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ class ContinuousJudge(Judge):
         self.size = min(max(2**17 // nodes, 1), 64)
 
         data = jax.tree.map(lambda block: np.array(block)[:1], self.sampler(0).draw(np.arange(1)))
-        if not np.isclose(*self._in_blocks("watch", self._watch_one, data)[0], equal_nan=True):
+        without, with_them = self._in_blocks("watch", self._watch_one, data)[0]
+        if not np.isclose(without, with_them, 1e-6, 0, equal_nan=True):
             raise self._refuse(
                 "depends on models of next to no weight, as a maximum or an infinite average does"
             )
