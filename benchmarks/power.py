@@ -21,10 +21,11 @@ def false():
     return {bound.name: bound for bound in [*controls, *false_bounds.WITNESSES]}
 
 
-def true():
-    def psi(tilt):
-        return tilt**2 / 2
+def psi(tilt):
+    return tilt**2 / 2
 
+
+def true():
     arguments = {
         "tilt": 0.5,
         "c": 0.5,

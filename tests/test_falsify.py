@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import false_bounds
 import jax.numpy as jnp
@@ -81,7 +82,9 @@ def test_true_bounds_survive_even_where_they_are_tight(name):
     assert outcome.counterexample is None
     assert 0 < outcome.closest.ratio < 1.1
     assert sum(outcome.searched.values()) > 100
-    assert reproduced(outcome.closest, betting=false_bounds.betting).verdict != "refuted"
+    names = {"betting": false_bounds.betting, "psi": power.psi}
+    code = outcome.closest.code.removesuffix(")") + ", trials=2000, method='direct')"
+    assert reproduced(SimpleNamespace(code=code), **names).verdict != "refuted"
 
 
 def test_an_exact_test_ties_with_delta_and_survives():
@@ -92,7 +95,7 @@ def test_an_exact_test_ties_with_delta_and_survives():
 
     outcome = cl.falsify(z_test, candidates=150)
     assert outcome.verdict == "survived"
-    assert outcome.closest.ratio == pytest.approx(1, abs=1e-5)
+    assert outcome.closest.ratio == pytest.approx(1, abs=2**-20 * 7.2**2)  # the tie, at z(1e-12)
 
 
 def test_the_assertion_shows_the_counterexample():

@@ -23,7 +23,7 @@ from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program, remembered
 from chernoff_lab.posteriors.problem import TIE, Problem, margin
-from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, WORST_CASE, Rule, as_rule
+from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule, as_rule
 from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler, tiling
@@ -155,11 +155,6 @@ class Judge:
         return learner, min(max(round(learning.share * n), 1), n - 1) * (learning.share < 1)
 
     def _check_scope(self, claim: Claim) -> None:
-        if self.rule is MINIMISER and not claim.on_risk:
-            raise ValueError(
-                f'posterior="minimiser" needs an upper bound on the risk, and {self.bound} is an '
-                "inequality. Solve it for the risk with @cl.bound, or choose another rule."
-            )
         if claim.constants and (self._learner or self.bound.kind == "anytime"):
             raise ValueError(
                 f"{self.bound} holds a moment that is worked out for one prior and one n. "

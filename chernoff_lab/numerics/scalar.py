@@ -77,7 +77,7 @@ def maximise(function: Elementwise, low: Array, high: Array, points: int) -> tup
     close = jnp.clip(far[0] + jnp.linspace(-3, 3, 161).reshape(-1, *[1] * far[0].ndim), low, high)
     near = jnp.take_along_axis(close, peaks(jax.lax.map(function, close), 3), 0)
     places, values = jax.lax.map(
-        lambda start: climb(lambda x: function(jnp.clip(x, low, high)), *start, 28),
+        lambda start: climb(lambda x: function(jnp.clip(x, low, high)), start[0], start[1], 28),
         (
             jnp.concatenate([near, far[1:]]),
             jnp.stack([0.04 + 0 * far[0]] * 3 + [spacing + 0 * far[0]]),

@@ -183,23 +183,25 @@ def _best_tilts(objective: Objective, models: Models, gain: Array) -> Array:
     return jax.vmap(side)(jnp.array([1.0, -1.0]))
 
 
-def _exchanged(objective: Objective, models: Models, shares: Array) -> Array:
+def _exchanged(objective: Objective, models: Models, shares: Array) -> tuple[Array, Array]:
     """Moves weight from one model to another while that helps, which no kink can stall."""
     prior, eye = jnp.exp(models.log_prior), np.eye(models.count)
     givers, takers = np.nonzero(1 - eye)
 
-    def step(turn: Array, shares: Array) -> Array:
+    def step(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        shares = state[0]
         # Kinks lie where a weight is zero or equals the prior, so those are tried exactly.
-        fractions = 0.4 ** (np.arange(7)[:, None] + (turn * 0.618) % 1 + turn // 8)
+        fractions = 0.4 ** (np.arange(5)[:, None] + (turn * 0.618) % 1 + turn // 7)
         exact = shares[givers], (shares - prior)[givers], (prior - shares)[takers], 0 * givers
         amounts = jnp.clip(jnp.vstack([fractions * shares[givers], *exact]), 0, shares[givers])
         moved = (shares + amounts[..., None] * (eye[takers] - eye[givers])).reshape(-1, len(eye))
         values = jax.vmap(
             lambda shares: objective(Posterior.from_logits(log(shares), models.log_prior), models)
         )(moved)
-        return moved[jnp.argmax(jnp.where(moved @ (prior == 0) > 0, -jnp.inf, _ranked(values)))]
+        values = jnp.where(moved @ (prior == 0) > 0, -jnp.inf, _ranked(values))
+        return moved[jnp.argmax(values)], values.max()
 
-    return jax.lax.fori_loop(0, 6 * models.count, step, shares)
+    return jax.lax.fori_loop(0, 5 * models.count, step, (shares, jnp.zeros(())))
 
 
 def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
@@ -234,4 +236,8 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
     pool = _Walker(shares, -jnp.inf * ones, ones, heading, ones, saturated)
     pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
     best = pool.shares[jnp.argmax(pool.value)]
-    return log(_exchanged(objective, models, best) if freeform and models.count <= 4 else best)
+    if freeform and models.count <= 4:
+        starts = jnp.stack([best, jnp.exp(models.log_prior)])
+        ends, values = jax.vmap(functools.partial(_exchanged, objective, models))(starts)
+        best = ends[jnp.argmax(values)]
+    return log(best)

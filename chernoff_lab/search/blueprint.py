@@ -130,8 +130,8 @@ class Blueprint:
                 name, layout, _literal(table), **options, weights=_literal(self.parameters[1][0])
             )
         *others, last = self.parameters
-        given = *(self._each_model(x, False) for x in others), self._each_model(last, True)
-        law = _call(f"cl.laws.{self.law}", getattr(laws, self.law), *given)
+        each_given = *(self._each_model(x, False) for x in others), self._each_model(last, True)
+        law = _call(f"cl.laws.{self.law}", getattr(laws, self.law), *each_given)
         if self.affine:
             base, moved = law, _call("affine", law.value.affine, *map(_literal, self.affine))
             law = _Code(moved.value, lambda: f"{base.text()}.{moved.text()}")

@@ -52,13 +52,13 @@ def counterexample(
 def nearness(candidate: Candidate) -> tuple[float, float]:
     """How near a candidate came. A large δ is discounted, since every bound is close there."""
     signal = candidate.signal
-    return float(np.max(signal.cautious() * (1 - signal.deltas) ** 0.25)), candidate.score
+    return float(np.max(signal.cautious(6) * (1 - signal.deltas) ** 0.25)), candidate.score
 
 
 def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
     space, signal, blueprint = search.space, candidate.signal, candidate.blueprint
     if signal.ratios.any():
-        place = np.argmax(signal.cautious() * (1 - signal.deltas) ** 0.25)
+        place = np.argmax(signal.cautious(6) * (1 - signal.deltas) ** 0.25)
         blueprint = blueprint.but(delta=float(signal.deltas[place]))
     # Afresh, since the best of many estimates is too high.
     again = measure(space.judge(blueprint), space, search.seed)

@@ -131,8 +131,8 @@ def _lucky_shares(genes: Genes, n: int, delta: float) -> tuple[np.ndarray, ...]:
     """
     levels, power = genes.choice("levels", (1, 2, 2, 3, 3)), genes.choice("tail", (2, 2, 2, 1, 4))
     sides = genes.choice("sides", ((-1, 1), (-1, 1), (-1,), (1,)))
-    chances = [delta ** (1 / n) * np.exp(genes.either(f"{j} chance", 3)) for j in range(levels)]
-    chances = np.minimum(chances, 1 / (levels + 0.2))
+    wanted = [delta ** (1 / n) * np.exp(genes.either(f"{j} chance", 3)) for j in range(levels)]
+    chances = np.minimum(wanted, 1 / (levels + 0.2))
     nats = 1 - np.log(chances.min()) + genes.between("rarity", 0.5, 12)
     values, table = [0.0], np.zeros((levels + 1, 1 + levels * len(sides)))
     for level, chance in enumerate(chances):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def _below(value: float, least: float = 1) -> list[int]:
     return [size for size in sizes if size < value]
 
 
-def _changed(array: np.ndarray, index: int, value: float) -> np.ndarray:
+def _changed(array: np.ndarray, index: Any, value: float) -> np.ndarray:
     array = array.copy()
     array.flat[index] = value
     return array

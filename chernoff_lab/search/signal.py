@@ -50,11 +50,13 @@ class Signal(NamedTuple):
     def best(self) -> int:
         return int(self.scores.argmax())
 
-    def cautious(self) -> np.ndarray:
+    def cautious(self, sigmas: float = 1.5) -> np.ndarray:
         """The ratios, less what luck is likely to have added."""
         if not self.trials:
             return self.ratios
-        return _shrunk(self.ratios * self.deltas * self.trials) / (self.deltas * self.trials)
+        return _shrunk(self.ratios * self.deltas * self.trials, sigmas) / (
+            self.deltas * self.trials
+        )
 
     def needed(self) -> np.ndarray:
         """About how many fresh trials would confirm a refutation at each δ; ∞ if none would."""
@@ -68,8 +70,8 @@ class Signal(NamedTuple):
         )
 
 
-def _shrunk(counts: np.ndarray) -> np.ndarray:
-    return counts * np.exp(-1.5 / np.sqrt(np.maximum(counts, 1e-9)))
+def _shrunk(counts: np.ndarray, sigmas: float = 1.5) -> np.ndarray:
+    return counts * np.exp(-sigmas / np.sqrt(np.maximum(counts, 1e-9)))
 
 
 def _entries(judge: Judge) -> int:
@@ -185,12 +187,10 @@ def _of_probability(judge: Judge, space: Space, seed: int) -> Signal:
             ok and not assumption.objection(world, n, d)
             for ok, d in zip(inside, deltas, strict=True)
         ]
-    return Signal(
-        *(x[inside] for x in (deltas, scores, chances / deltas)),
-        trials=trials,
-        undecided=bool(np.any(rulings.outcome == Outcome.UNDECIDED)),
-        vacuous=bool(np.all(rulings.outcome == Outcome.VACUOUS)),
-    )
+    undecided = bool(np.any(rulings.outcome == Outcome.UNDECIDED))
+    vacuous = bool(np.all(rulings.outcome == Outcome.VACUOUS))
+    ratios = (chances / deltas)[inside]
+    return Signal(deltas[inside], scores[inside], ratios, trials, undecided, vacuous)
 
 
 def _of_mean(judge: Judge) -> Signal:

@@ -23,7 +23,7 @@ from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 MOST_N = 8
-_STEPS = 120
+_STEPS = 200
 
 
 class Table(NamedTuple):
@@ -51,7 +51,7 @@ def opened(space: Space, table: Table, *_: Any, xp: Any = special) -> tuple[Numb
 def _log_chance(
     space: Space, table: Table, logits: Array, counts: Array, log_ways: Array, *setting: Any
 ) -> Array:
-    n, delta, scheduled = setting
+    n, delta, scheduled, sharpness = setting
     losses, chances, prior = opened(space, table, xp=jax.scipy.special)
     if np.isfinite(space.losses[0]):
         losses = space.losses[0] + losses * np.nan_to_num(np.ptp(space.losses), posinf=1)
@@ -77,7 +77,7 @@ def _log_chance(
         )
         return margin / jax.lax.stop_gradient(jnp.maximum(slope, 1e-3 * jnp.abs(margin) + 1e-30))
 
-    closeness = jax.nn.log_sigmoid(3 * jax.vmap(nats)(logits, counts) - 2)
+    closeness = jax.nn.log_sigmoid(sharpness * jax.vmap(nats)(logits, counts) - 1)
     return jax.nn.logsumexp(
         log_ways + counts @ jnp.log(chances) + jnp.nan_to_num(closeness, nan=-1e9)
     )
@@ -91,9 +91,10 @@ def fitted(space: Space, start: Table, n: int, delta: float) -> tuple[Numbers, .
     )
 
     def ascend(free: Any, *fixed: Any) -> Table:
-        def step(_: int, state: Any) -> Any:
+        def step(turn: int, state: Any) -> Any:
             free, memory = state
-            slopes = jax.grad(lambda free: -_log_chance(space, *free, *fixed))(free)
+            sharpness = 2 * 16 ** (turn / _STEPS)  # broad at first, and nearly a count at last
+            slopes = jax.grad(lambda free: -_log_chance(space, *free, *fixed, sharpness))(free)
             changes, memory = optimiser.update(slopes, memory)
             return optax.apply_updates(free, changes), memory
 

@@ -1,6 +1,7 @@
 """A real loss matrix as a population."""
 
 import functools
+import os
 from collections.abc import Mapping
 
 import equinox as eqx
@@ -16,6 +17,7 @@ from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, portable
 from chernoff_lab.numerics.scalar import count_below
 from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
+from chernoff_lab.worlds.priors import Prior, as_prior
 from chernoff_lab.worlds.tilting import SCORES, Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
@@ -95,8 +97,11 @@ class LossTable(World):
         *,
         weights: Numbers | None = None,
     ) -> None:
+        names = getattr(losses, "names", getattr(losses, "columns", None))
         losses = checked_losses(losses)
         losses = losses[:, None] if losses.ndim == 1 else losses
+        if isinstance(prior, Prior | Mapping | str | os.PathLike):  # these may name the models
+            prior = as_prior(prior, None if names is None else [*map(str, names)], losses.shape[1])
         self.weights = None if weights is None else checks.distribution("weights", weights)
         if self.weights is not None:
             if self.weights.shape != (len(losses),):
