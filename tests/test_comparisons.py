@@ -127,3 +127,10 @@ def test_rank_compares_on_the_same_draws():
     assert frame["mean"].dropna().is_monotonic_increasing
     assert frame.tightest.sum() == pytest.approx(1)
     assert (frame.index[-1], frame.notes.iloc[-1][:14]) == ("chernoff", "Not applicable")
+
+
+def test_the_binomial_tail_is_not_screened_at_a_large_delta():
+    setting = bounds.binomial_tail, Independent(laws.Bernoulli(0.5)), 100, 0.9
+    report = cl.verify(*setting, 4000, method="direct")
+    truth = stats.binom.cdf(stats.binom.ppf(0.9, 100, 0.5) - 1, 100, 0.5)
+    assert stats.binomtest(report.violations, report.trials, truth).pvalue > 1e-6

@@ -5,6 +5,7 @@ import math
 from types import SimpleNamespace
 
 import false_bounds
+import jax
 import jax.numpy as jnp
 import numpy as np
 import power
@@ -147,6 +148,7 @@ def test_the_errors_of_all_confirmations_sum_to_the_promise(monkeypatch):
     [
         (lambda delta: jnp.nan * delta, assume.one_model, "NaN"),
         (lambda delta: jnp.inf * delta, assume.one_model, "infinite"),
+        (lambda delta: 2 + delta, [assume.one_model, assume.unit_interval], "above every loss"),
         (lambda delta: delta, [assume.unit_interval, assume.family(laws.Gaussian)], "No world"),
         (lambda delta: delta, [assume.bounded(0, 1), assume.bounded(2, 3)], "losses in"),
         (lambda delta: delta, [assume.one_model, assume.that(lambda m, n, d: n < 0)], "condition"),
@@ -246,3 +248,75 @@ def test_the_command(run, tmp_path):
     assert status == 0
     assert 0.4 < json.loads(out)["value"] <= 0.51
     assert run("falsify", f"{file}:mine", "--delta", "small")[0] == 2
+
+
+def fit(rho, models):
+    return rho.mean(models.empirical_risk)
+
+
+@cl.bound(assumes=assume.unit_interval)
+def best_of_two(rho, models, n, delta):
+    """The union bound is the lesser only at a KL far above what a probe on three models has."""
+    kl = jnp.sqrt((rho.kl + jnp.log(4 * jnp.sqrt(n) / delta)) / (2 * n))
+    return fit(rho, models) + jnp.minimum(kl, jnp.sqrt(2 * jnp.log(4 * models.count / delta) / n))
+
+
+@cl.bound(assumes=assume.that(lambda models, n, delta: jnp.sum(models.variance) <= 0.25))
+def summed_variances(rho, models, n, delta):
+    return fit(rho, models) + jnp.sqrt(0.25 / (n * delta))
+
+
+@cl.bound(assumes=[assume.finite_variance, assume.one_model])
+def careless_chebyshev(rho, models, n, delta):
+    variance = jnp.maximum(models.second_moment - models.risk**2, 0)
+    return fit(rho, models) + jnp.sqrt(rho.mean(variance) / (n * delta))
+
+
+@cl.bound(assumes=assume.unit_interval, kind="expectation", posterior="gibbs")
+def by_entropies(rho, models, n, delta):
+    def entropy(weights):
+        return -jnp.sum(jax.scipy.special.xlogy(weights, weights))
+
+    nats = entropy(models.over_datasets(rho.weights)) - models.over_datasets(entropy(rho.weights))
+    return fit(rho, models) + jnp.sqrt(jnp.maximum(nats, 1e-12) / (2 * n))
+
+
+@cl.black_box(assumes=assume.unit_interval)
+def gives_up_at_random(losses, delta, rng=np.random.default_rng(0)):  # noqa: B008
+    return 0.0 if rng.random() < 0.9 * delta else 0.99 + 0.01 * (losses.sum() >= 0)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [best_of_two, summed_variances, careless_chebyshev, by_entropies, gives_up_at_random],
+    ids=str,
+)
+def test_true_bounds_that_lure_a_search_survive(bound):
+    assert cl.falsify(bound, candidates=330).verdict == "survived"
+
+
+def test_moving_the_risk_by_a_tie_breaks_nothing():
+    world = Independent(laws.Discrete([-2.81025, -2.81042], [4e-6, 0.999996]))
+    assert cl.verify(careless_chebyshev, world, 1).verdict == "holds"
+
+
+def test_idle_models_do_not_count_against_a_condition():
+    @cl.bound(assumes=[assume.unit_interval, assume.that(lambda m, n, d: m.count <= 20)])
+    def no_kl(rho, models, n, delta):
+        return fit(rho, models) + jnp.sqrt(-jnp.log(delta) / (2 * n))
+
+    assert 1 < cl.falsify(no_kl, candidates=200).counterexample.world.count <= 20
+
+
+def test_an_anytime_claim_begins_where_the_range_does():
+    @cl.bound(assumes=[assume.unit_interval, assume.one_model], kind="anytime")
+    def late(rho, models, n, delta):
+        return fit(rho, models) + (n >= 50) * jnp.sqrt(jnp.log(n * (n + 1) / delta) / (2 * n))
+
+    assert cl.falsify(late, candidates=40, n=(50, 100)).verdict == "survived"
+    assert cl.falsify(late, candidates=40, n=100).verdict == "refuted"
+
+
+def test_a_value_survives_tightening_only_if_the_worlds_found_spare_it():
+    found = cl.tighten(hoeffding(1), "c", 0.001, 1, candidates=1)
+    assert found.outcome.closest.ratio < 1.02

@@ -72,6 +72,7 @@ def test_shares_are_the_convolution_of_the_regimes():
         lambda rho, m: jnp.min(m.empirical_risk),
         lambda rho, m: jnp.max(rho.weights),
         lambda rho, m: m.losses[0, 0],
+        lambda rho, m: rho.mean(m.empirical(lambda loss: loss * (loss @ rho.weights)[:, None])),
     ],
 )
 def test_a_claim_that_counts_models_is_refused_on_groups(extra):

@@ -1,15 +1,17 @@
 """Assumptions: what a bound asks of a world, of n and of δ. Models of zero prior are exempt."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from chernoff_lab.bounds.envelope import excess_over
 from chernoff_lab.laws import Law
-from chernoff_lab.laws.stack import families
+from chernoff_lab.laws.stack import Stack, families
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.worlds import World
@@ -180,16 +182,44 @@ def n_at_least(least: int) -> Assumption:
     )
 
 
+def _counts_entries(condition: Callable[..., Numbers], world: World, n: int, delta: float) -> bool:
+    """Whether a condition may depend on how many entries there are, beside their values."""
+
+    def traced(zero: Numbers) -> Numbers:
+        def read(name: str) -> Any:
+            value = world.models.read(name)
+            return value if isinstance(value, Law) else jax.tree.map(lambda x: x + zero, value)
+
+        models = Models(read, world.count)
+        models.count = world.models.count
+        return condition(models, n, delta)
+
+    try:
+        return bool(
+            re.search(
+                r"reduce_(sum|prod)|dot_general|cum|sort|slice", str(jax.make_jaxpr(traced)(0.0))
+            )
+        )
+    except jax.errors.JAXTypeError:
+        return True
+
+
 def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") -> Assumption:
     """Any condition on the truth, n and δ. It returns a boolean, or one for each model."""
 
     def objection(world: World, n: int, delta: float) -> str | None:
         with float64():
             holds = np.asarray(condition(world.models, n, delta), bool)
-        if holds.shape == (world.count,):
-            return _each_model("", lambda _: holds, lambda *_: "breaks it").objection(
-                world, n, delta
+            if world.grouped and _counts_entries(condition, world, n, delta):
+                return "it may add over models, which cannot be checked on groups of them"
+            idle = not (
+                world.prior.all() or world.grouped or isinstance(getattr(world, "law", 0), Stack)
             )
+            if holds.shape != (world.count,) and not holds.all() and idle:
+                holds = np.all(condition(world.models.taking(world.prior.nonzero()[0]), n, delta))
+        if holds.shape == (world.count,):
+            each = _each_model("", lambda _: holds, lambda *_: "breaks it")
+            return each.objection(world, n, delta)
         return None if holds.all() else f"it is false at n = {n}, delta = {delta:g}"
 
     hint = Hint(limits_scale=True, reads_setting=True)

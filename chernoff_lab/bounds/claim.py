@@ -52,6 +52,8 @@ def _is_schedule(parameter: inspect.Parameter, value: Any) -> bool:
 
 
 def source_of(value: Any) -> str:
+    if hasattr(value, "observe"):  # a posterior rule goes by its name
+        return repr(value.name) if value.trusted else "..."
     if callable(value):
         return getattr(value, "__name__", "...").replace("<lambda>", "...")
     return repr(np.asarray(value).tolist() if isinstance(value, np.ndarray | np.number) else value)

@@ -196,7 +196,8 @@ def binomial_tail() -> Claim:
 
     def floor(models: Models, n: Array, delta: Array) -> Array:
         """The tail is at least the chance of k errors, itself at least exp(−n·kl)/(n + 1)."""
-        level = jnp.maximum(plain_complexity(-models.log_prior, n, delta * (n + 1)), 0)
-        return models.risk - kl_inverse(models.risk, jnp.minimum(level, 1e6), "lower")
+        level = plain_complexity(-models.log_prior, n, delta * (n + 1))
+        gaps = models.risk - kl_inverse(models.risk, jnp.clip(level, 0, 1e6), "lower")
+        return jnp.where(level > 0, gaps, -jnp.inf)
 
     return penalised(penalty, assume.zero_one, floor)

@@ -1,5 +1,7 @@
 """The `falsify` command."""
 
+import dataclasses
+import re
 from typing import Annotated, Any
 
 import typer
@@ -51,16 +53,17 @@ def falsify(
             import chernoff_lab as cl
             from chernoff_lab.cli.specs import parse_bound
 
+            claim = parse_bound(bound)
+            if own := re.fullmatch(r"(?:.*[/\\])?([A-Za-z_]\w*)\.py:(\w+).*", bound):
+                claim = dataclasses.replace(claim, origin=f"{own[1]}.{own[2]}")
             if tighten is None:
-                result = outcome = cl.falsify(parse_bound(bound), progress=progress, **options)
+                result = outcome = cl.falsify(claim, progress=progress, **options)
             else:
                 name, _, text = tighten.partition("=")
                 if text.count(":") != 1:
                     raise ValueError(f"--tighten takes NAME=LOW:HIGH, got {tighten!r}.")
                 low, high = _range("--tighten", text)
-                result = cl.tighten(
-                    parse_bound(bound), name, low, high, progress=progress, **options
-                )
+                result = cl.tighten(claim, name, low, high, progress=progress, **options)
                 outcome = result.outcome
     except KeyboardInterrupt:
         typer.echo("Interrupted before the search had a result.", err=True)

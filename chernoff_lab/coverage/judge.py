@@ -18,7 +18,7 @@ from chernoff_lab.bounds.shortcut import Plan, Screen
 from chernoff_lab.coverage.parts import EARLY, InTwoParts
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.resolution import Resolution
-from chernoff_lab.coverage.splitting import check_groups
+from chernoff_lab.coverage.splitting import check_groups, unless_split_matters
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program, remembered
@@ -93,6 +93,7 @@ class Judge:
         scheduled = bound.schedule(n)
         claim = remembered((bound, *scheduled.values()), lambda: bound.claim(scheduled))
         self._check_scope(claim)
+        self.on_risk = claim.on_risk
         self.reading = self._read(world, n)
         self.depth = self.reading.depth
         # A formula that divides by n − 1 has no misuse to study.
@@ -108,7 +109,7 @@ class Judge:
         self.world = world
         self._replans = world.grouped or self._learner is not None
 
-        names = (self.reading.facts | _ALWAYS) - {*OBSERVED, "n", "averager"}
+        names = (self.reading.facts | _ALWAYS) - {*OBSERVED, "n", "averager", "averaged arrays"}
         facts = {name: world.truth(name) for name in names}
         facts |= {"n": np.float64(n), "early": np.float64(self.early)}
         constants = {name: value(world.models, n) for name, value in claim.constants.items()}
@@ -256,6 +257,7 @@ class Judge:
         rounding = self._tie * jnp.maximum(jnp.abs(risk), jnp.abs(empirical))
         rounding += setting.tolerance * jnp.abs(gap)
         facts = setting.facts | data | {"risk": risk - jnp.clip(gap, -rounding, rounding)}
+        facts["true risk"] = risk
         if self._learner:
             facts["log_prior"] = self._learned_prior(setting, data)
         if self._shortcut and not self.plain:
@@ -278,11 +280,29 @@ class Judge:
     def _choose(self, problem: Problem, data: Data) -> Posterior:
         return Posterior.from_logits(self.rule.choose(problem), problem.models.log_prior)
 
+    def _rule_on(self, problem: Problem, rho: Posterior, models: Models) -> tuple[Array, ...]:
+        """The outcome at one posterior, and the two sides."""
+
+        def ruling(models: Models) -> tuple[Array, ...]:
+            left, right = problem.sides(rho, models)
+            if self.world.grouped:
+                left = unless_split_matters(problem.sides, rho, models, left, right)
+            return outcome_of(left + 0 * rho.shares.sum(), right), left, right
+
+        moved = ruling(models)
+        if self.bound.built_in:
+            return moved
+        # Moving the risk must not itself break a claim, as it may one that has E ℓ² − risk².
+        true = ruling(models.replacing("risk", models.read("true risk")))
+        cleared = (
+            (true[0] == Outcome.COVERED) | (true[0] == Outcome.VACUOUS) | (true[0] == moved[0])
+        )
+        return jax.tree.map(functools.partial(jnp.where, cleared), true, moved)
+
     def _decide_one(self, setting: Setting, notes: Any, data: Data) -> Rulings:
         problem = self._problem(setting, notes, data)
         rho = self._choose(problem, data)
-        left, right = problem.sides(rho, problem.models)
-        outcome = outcome_of(left + 0 * rho.shares.sum(), right)
+        outcome, left, right = self._rule_on(problem, rho, problem.models)
         weights = (
             rho.shares if rho.drawn is None else 1.0 * (jnp.arange(len(rho.shares)) == rho.drawn)
         )
@@ -304,7 +324,7 @@ class Judge:
         def outcome(index: Array) -> Array:
             rho = self._point_mass(index, problem.models.log_prior)
             models = problem.models.focused(index[None]) if rough else problem.models
-            return outcome_of(*problem.sides(rho, models))
+            return self._rule_on(problem, rho, models)[0]
 
         return jnp.maximum(every_point(outcome, problem.models)[0], Outcome.COVERED).astype(int)
 

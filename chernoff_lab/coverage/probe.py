@@ -153,6 +153,7 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
         if bound.kind != "expectation":
             raise ValueError('models.over_datasets needs kind="expectation"')
         averages.append(value.size)
+        facts.update(["averaged arrays"] * value.ndim)
         return value + zlib.crc32(b"average")
 
     def trace(delta: Array, size: Array, values: Array, scheduled: dict[str, Array]) -> Any:

@@ -1,10 +1,11 @@
 """Whether a claim means the same on padded worlds, groups of models and quadrature nodes.
 
 `max`, `count` and `log_prior` may not. The margin is tried on three models, then with models of
-zero prior added, and then with one model split in two as well.
+zero prior added, and then with one model split in two as well. A branch of the claim that is
+idle there may matter elsewhere, so each ruling on groups is tried again with every cell split.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -72,11 +73,33 @@ def _try(bound: Bound, reading: Reading, features: list[str], n: int) -> Invaria
     plain = prior[:, :3], weights[:, :3], losses[..., :3], sizes
     padded, divided = (
         (prior, weights, losses, sizes),
-        (prior @ split, weights @ split, losses, sizes),
+        (prior @ split, weights @ split, rng.permuted(losses, axis=1), sizes),
     )
     before, after = evaluate(margins, plain, jax.tree.map(np.append, padded, divided, (0,) * 4))
     same = np.isclose(before, after.reshape(2, -1), 1e-9, 1e-12, equal_nan=True).all(1)
     return Invariance(*map(bool, same & np.isfinite(before).any()))
+
+
+def unless_split_matters(
+    sides: Callable[[Posterior, Models], tuple[Array, Array]],
+    rho: Posterior,
+    models: Models,
+    left: Array,
+    right: Array,
+) -> Array:
+    """The left side, or NaN if splitting every model in two changes the sides at ρ."""
+    count = models.count
+    copies = np.r_[:count, :count, np.zeros(count // 2, int)]
+    with np.errstate(divide="ignore"):
+        log_parts = np.log(np.repeat([0.25, 0.75, 0], [count, count, count // 2]))
+    log_prior, log_weights = (x[copies] + log_parts for x in (rho.log_prior, rho.log_weights))
+    halves = Posterior(log_prior, jnp.exp(log_weights), log_weights, rho.kl, None, rho.drawn)
+    split = sides(halves, models.taking(copies).replacing("log_prior", log_prior))
+    before, after = jax.lax.stop_gradient((jnp.array([left, right]), jnp.array(split)))
+    rounding = 1e-13 + 1e-7 * jnp.nan_to_num(jnp.abs(before).max(), posinf=0)
+    return jnp.where(
+        jnp.all((before == after) | (jnp.abs(before - after) <= rounding)), left, jnp.nan
+    )
 
 
 def check_groups(
@@ -85,12 +108,14 @@ def check_groups(
     """Refuses a claim that would mean something else on cells of many models."""
     if bound.learning or "order" in reading.facts:
         problem = "needs the examples one by one"
+    elif "averaged arrays" in reading.facts:
+        problem = "averages an array over datasets, and a cell holds other models in each"
     elif rule not in (WORST_CASE, MINIMISER, PRIOR) and not rule.name.startswith("gibbs:"):
         problem = f'has the posterior "{rule}", which may tell identical models apart'
     elif not all(invariance(bound, reading, features, n)):
         problem = (
             "changes when a model is split in two, or when one of zero prior is added, as "
-            "models.count, models.log_prior and unweighted sums do"
+            "models.count, models.log_prior and unweighted sums do, or it pairs up examples"
         )
     else:
         return

@@ -8,7 +8,7 @@ import itertools
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -159,17 +159,17 @@ class Search:
     def keep(self, candidate: Candidate) -> None:
         niches = self.elites[candidate.family]
         rival = niches.get(candidate.niche)
-        if not candidate.signal.vacuous and (not rival or candidate.score >= rival.score):
+        if not rival or candidate.score >= rival.score:
             niches[candidate.niche] = candidate
 
-    def measure_again(self, notice: Callable[[Candidate], object]) -> None:
+    def measure_again(self) -> list[Candidate]:
         """Scores the best candidates afresh, after a parameter of the bound has changed."""
         for family, niches in self.elites.items():
             self.elites[family] = {}
             for elite in niches.values():
                 if candidate := self.evaluate(family, elite.genes, Account()):
-                    notice(candidate)
                     self.keep(candidate)
+        return [elite for niches in self.elites.values() for elite in niches.values()]
 
     def pause(self) -> None:
         """Stops compiling ahead."""

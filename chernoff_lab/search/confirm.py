@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from chernoff_lab.coverage.budget import Budget
-from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.exact.enumeration import listing, most_datasets
+from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.coverage.measurement import Options
 from chernoff_lab.coverage.report import Report
 from chernoff_lab.coverage.verify import measurement_for
@@ -46,11 +47,30 @@ class Confirmer:
                 options = Options(method, budget, seed, 1 - ERROR, lambda *_: None)
                 measurement = measurement_for([judge], options, self.attempts * (self.attempts + 1))
                 measurement.run()
+                (report,) = measurement.reports()
             except Unavailable:
                 continue
             except ValueError:  # outside the assumptions, or beyond what float64 resolves
                 return None
-            (report,) = measurement.reports()
-            enough = method == "direct" or report.limits[0] > judge.threshold * SIGNIFICANT
-            return (judge, report) if report.verdict == "refuted" and enough else None
+            refuted = report.verdict == "refuted"
+            if refuted and method == "exact":
+                refuted = report.limits[0] > judge.threshold * SIGNIFICANT
+                if refuted and judge.bound.opaque:
+                    refuted = _fails_again(judge, seed, measurement.error)
+            return (judge, report) if refuted else None
         return None
+
+
+def _fails_again(judge: Judge, seed: int, error: float) -> bool:
+    """A black box may toss coins. So samples on which it failed are drawn, and must all fail again.
+
+    Were its failure probability δ, that would happen with probability at most `error`.
+    """
+    total, datasets = listing(judge, most_datasets(judge, cheap=False))
+    data, log_masses = datasets(np.arange(total))
+    masses = np.exp(log_masses) * (judge.outcomes(data) == Outcome.VIOLATED)
+    if masses.sum() < 1.01 * judge.delta:
+        return False
+    calls = math.ceil(math.log(error) / math.log(judge.delta / masses.sum()))
+    rows = np.random.default_rng(seed).choice(total, calls, p=masses / masses.sum())
+    return bool(np.all(judge.outcomes({k: x[rows] for k, x in data.items()}) == Outcome.VIOLATED))

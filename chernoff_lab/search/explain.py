@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from chernoff_lab.bounds.claim import source_of
 from chernoff_lab.coverage.exact import exact_chances
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.judge import Outcome as Ruling
@@ -19,13 +20,11 @@ from chernoff_lab.search.space import Space
 def _script(space: Space, blueprint: Blueprint, bound: str, **options: object) -> str:
     setting = {"n": blueprint.n} | ({} if space.averaged else {"delta": blueprint.delta})
     if space.posterior is not None:
-        options["posterior"] = (
-            Named(space.rule.name) if callable(space.posterior) else space.rule.name
-        )
+        options["posterior"] = _Source(source_of(space.posterior))
     return script(blueprint.code(), bound, setting | options)
 
 
-class Named(str):
+class _Source(str):
     __repr__ = str.__str__
 
 
@@ -76,7 +75,7 @@ def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
 def why_untestable(search: Search) -> str:
     account, space = search.account, search.space
     if account.undecided or account.vacuous:
-        faults = {"NaN": account.undecided, "infinite": account.vacuous}
+        faults = {"NaN": account.undecided, "infinite or above every loss": account.vacuous}
         listed = " and ".join(f"{name} in {count:,}" for name, count in faults.items() if count)
         return f"The bound was {listed} of the worlds that it admits, and usable in none."
     reasons = [reason for reason, _ in account.reasons.most_common(1)] + [*account.barred.values()]
@@ -102,6 +101,14 @@ def notes(search: Search) -> list[str]:
         found.append(f"It covered n from {n.min():,.0f} to {n.max():,.0f}{deltas}, and {most}.")
     if unreached := [family.name for family in search.families[search.opened :]]:
         found += [f"A longer search would also try: {'; '.join(unreached)}."] * bool(account.tested)
+    idle = [f.name for f in search.families[: search.opened - 1] if not account.tested[f.name]]
+    if account.tested and (idle := [name for name in idle if name not in account.barred]):
+        found.append(f"No world could be tested among: {'; '.join(idle)}.")
+    if space.averaged:
+        found.append(
+            "A mean is tested only where it is exact, which rules out most worlds of many models "
+            "or large n. Try those with verify."
+        )
     found += [f"Not tried: {name}. {why}" for name, why in account.barred.items()]
     if blueprint := account.first_undecided:
         found.append(

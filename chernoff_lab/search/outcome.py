@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ _HEADER = "import numpy as np\nimport chernoff_lab as cl\n\n"
 def script(world: str, bound: str, options: Mapping[str, Any]) -> str:
     arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
     imports = _HEADER if "np." in world else _HEADER.partition("\n")[2]
+    if (module := re.match(r"(?!cl\.)(\w+)\.(?!restated)", bound)) is not None:
+        imports = f"{imports.rstrip()}\nimport {module[1]}\n\n"
     return f"{imports}world = {world}\nreport = cl.verify({bound}, world, {arguments})"
 
 

@@ -45,6 +45,7 @@ class Signal(NamedTuple):
     """0 if the ratios are exact, or nearly."""
     undecided: bool = False
     vacuous: bool = False
+    """Whether the bound was never below the greatest loss that its assumptions allow."""
 
     @property
     def best(self) -> int:
@@ -188,7 +189,7 @@ def _of_probability(judge: Judge, space: Space, seed: int) -> Signal:
             for ok, d in zip(inside, deltas, strict=True)
         ]
     undecided = bool(np.any(rulings.outcome == Outcome.UNDECIDED))
-    vacuous = bool(np.all(rulings.outcome == Outcome.VACUOUS))
+    vacuous = bool(np.all(rulings.right >= (space.losses[1] if judge.on_risk else np.inf)))
     ratios = (chances / deltas)[inside]
     return Signal(deltas[inside], scores[inside], ratios, trials, undecided, vacuous)
 

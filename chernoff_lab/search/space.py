@@ -1,17 +1,18 @@
 """Where a search may look: inside the bound's assumptions and the user's ranges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from chernoff_lab.bounds.assume import Assumption
-from chernoff_lab.bounds.claim import Bound
+from chernoff_lab.bounds.assume import Assumption, n_at_least
+from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.splitting import invariance
 from chernoff_lab.coverage.verify import MOST_N, checked_bound, judge_for
+from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
 from chernoff_lab.posteriors.rules import Rule, as_rule
 from chernoff_lab.search.blueprint import Blueprint
@@ -29,6 +30,14 @@ def _range(name: str, given: Any, default: tuple[float, float], check: Any) -> t
     if len(ends) != 2 or not (ends := [*map(check, ends)])[0] <= ends[1]:
         raise ValueError(f"{name} must be one value or a range (least, greatest), got {given!r}.")
     return ends[0], ends[1]
+
+
+def _starting_at(bound: Bound, least: int) -> Bound:
+    def recipe(**values: Any) -> Claim:
+        claim = bound.recipe(**values)
+        return replace(claim, assumes=(*claim.assumes, n_at_least(least)))
+
+    return replace(bound, recipe=recipe)
 
 
 @dataclass(frozen=True)
@@ -58,8 +67,10 @@ class Space:
         worlds = [] if worlds is None else [worlds] if isinstance(worlds, World) else list(worlds)
         if not all(isinstance(world, World) for world in worlds):
             raise ValueError("worlds= takes worlds, such as cl.worlds.Independent(law).")
-        stated = n is not None
+        stated, ranged = n is not None, np.ndim(n) == 1
         n = _range("n", n, (1, 10**9), lambda value: checks.whole("n", value, 1, MOST_N))
+        if bound.kind == "anytime" and ranged:
+            bound = _starting_at(bound, n[0])
         models = _range("models", models, (1, np.inf), count)
         rule = as_rule(bound.posterior if posterior is None else posterior)
         typical = int(np.clip(100, *n))
@@ -117,5 +128,10 @@ class Space:
         return blueprint.but(counts=counts)
 
     def judge(self, blueprint: Blueprint) -> Judge:
-        setting = blueprint.world(), blueprint.n, blueprint.delta
+        world = blueprint.world()
+        if not self.worlds:
+            spread = world.truth("variance")
+            if np.any((spread > 0) & (spread < 1e-10 * world.truth("risk") ** 2)):
+                raise Unavailable("a variance so small beside the risk is lost in E ℓ² − risk²")
+        setting = world, blueprint.n, blueprint.delta
         return judge_for(self.bound, *setting, self.rule, check_assumptions=True, strict=True)

@@ -108,6 +108,17 @@ def tighten(
                 return best
             value = float(rounded((good + bad) / 2, 6))
 
+    def pushed(candidate: Candidate) -> Counterexample | None:
+        """A counterexample at a value as high as can be confirmed, or else no change."""
+        nonlocal value
+        before, best = value, highest(candidate)
+        for attempt in dict.fromkeys([value, float(rounded((before + value) / 2, 6)), before]):
+            value = attempt
+            if found := hunt.confirmed(best, at(value).code):
+                return found
+            best = candidate
+        return None
+
     with unchanging():
         # As a function of n the parameter is traced, so one compilation serves every value.
         free = checked_bound(bound)(**{parameter: lambda n: value})
@@ -116,30 +127,19 @@ def tighten(
         )
         with hunt.search.compiling_ahead():
             for candidate in filter(None, hunt.promising()):
-                before, best = value, highest(candidate)
-                found = hunt.confirmed(best, at(value).code)
-                if not found and value > before:
-                    value = float(rounded((before + value) / 2, 6))
-                    found = hunt.confirmed(candidate, at(value).code)
-                if not found:
-                    value = before
-                    continue
-                report = dataclasses.replace(found.report, bound=str(at(value)))
-                refuted, counterexample = value, dataclasses.replace(found, report=report)
-                if value >= high:
-                    return Tightening(
-                        parameter,
-                        None,
-                        high,
-                        counterexample,
-                        hunt.outcome(at(high), counterexample),
-                    )
-                value = min(
-                    float(rounded(value + step(), 1 - math.floor(math.log10(tolerance)) + 1)), high
-                )
-                candidate.score, hunt.nearest = -math.inf, None
-                hunt.search.keep(best)
-                hunt.search.measure_again(hunt.worthwhile)
+                while candidate and (found := pushed(candidate)):
+                    report = dataclasses.replace(found.report, bound=str(at(value)))
+                    refuted, counterexample = value, dataclasses.replace(found, report=report)
+                    if value >= high:
+                        outcome = hunt.outcome(at(high), counterexample)
+                        return Tightening(parameter, None, high, counterexample, outcome)
+                    digits = 2 - math.floor(math.log10(tolerance))
+                    value, hunt.nearest = min(float(rounded(value + step(), digits)), high), None
+                    candidate.score = math.inf  # so that it is among those measured again
+                    hunt.search.keep(candidate)
+                    candidate.score = -math.inf
+                    again = filter(None, map(hunt.worthwhile, hunt.search.measure_again()))
+                    candidate = max(again, key=lambda elite: elite.score, default=None)  # type: ignore[assignment]
         outcome = hunt.outcome(at(value), None)
     return Tightening(
         parameter, value if outcome.closest else None, refuted, counterexample, outcome

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from chernoff_lab.laws import Empirical, Law
@@ -119,6 +120,23 @@ class Models:
     def focused(self, indices: Array) -> "Models":
         """A view for ranking posteriors on these models: other models' CGFs are not computed."""
         return Models(self.read, self.count, indices)
+
+    def replacing(self, name: str, value: Any) -> "Models":
+        return Models(lambda key: value if key == name else self.read(key), self.count, self._focus)
+
+    def taking(self, indices: Any) -> "Models":
+        """The models at these indices, which may repeat."""
+
+        def take(values: Any) -> Any:
+            return values[..., indices] if np.shape(values)[-1:] == (self._length,) else values
+
+        def read(name: str) -> Any:
+            value = self.read(name)
+            if isinstance(value, Law):
+                return value.model(indices)
+            return value if callable(value) else jax.tree.map(take, value)
+
+        return Models(read, len(indices))
 
     def observed(self) -> "Models":
         """A view that hides the truth."""

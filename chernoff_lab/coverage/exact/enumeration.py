@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from chernoff_lab.coverage.exact.states import (
     MOST_CELLS,
@@ -194,7 +195,8 @@ def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool =
         _Lister(judge, judge.n, most, floor, not probed),
         "order" in judge.reading.facts,
     )
-    symmetric = judge.plain or (judge.bound.kind == "expectation" and not probed)
+    by_model = "averaged arrays" in judge.reading.facts
+    symmetric = judge.plain or (judge.bound.kind == "expectation" and not (by_model or judge.early))
     groups = lister.groups(symmetric)
     if probed and not _is_symmetric(judge, groups):
         groups = lister.groups(False)
@@ -217,6 +219,13 @@ def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool =
 
 def enumerated(judge: Judge, cheap: bool) -> np.ndarray:
     total, datasets = listing(judge, most_datasets(judge, cheap))
+
+    if judge.bound.opaque:
+        data, log_masses = datasets(np.arange(total))
+        rows = np.random.default_rng(0).choice(total, 256, p=special.softmax(log_masses))
+        first, second = (judge.decide({k: x[rows] for k, x in data.items()}).right for _ in "12")
+        if not np.array_equal(first, second, equal_nan=True):
+            raise Unavailable("the black box is randomised, so each sample has no one outcome")
 
     def chances(start: int, stop: int) -> np.ndarray:
         data, log_masses = datasets(np.arange(start, stop))

@@ -9,10 +9,12 @@ from jax import Array
 
 from chernoff_lab.bounds.claim import Claim
 from chernoff_lab.coverage.judge import Judge, Rulings, Setting, outcome_of
+from chernoff_lab.coverage.splitting import unless_split_matters
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.posteriors.problem import Problem
 from chernoff_lab.worlds.drawing import Data
 from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
 
 
 class Terms(NamedTuple):
@@ -42,19 +44,20 @@ class ExpectationJudge(Judge):
         """The estimator sets these once it has measured them."""
 
     def _sides(self, problem: Problem, data: Data, averages: Array) -> tuple[Any, ...]:
-        inner = [jnp.zeros(0)]
+        def sides(rho: Posterior, models: Models, inner: list[Array]) -> tuple[Array, Array]:
+            def average(value: Array) -> Array:
+                start = sum(map(len, inner))
+                inner.append(value.ravel())
+                return averages[start : start + value.size].reshape(value.shape)
 
-        def average(value: Array) -> Array:
-            start = sum(map(len, inner))
-            inner.append(value.ravel())
-            return averages[start : start + value.size].reshape(value.shape)
+            return problem.sides(rho, models.replacing("averager", average))
 
-        read = problem.models.read
-        models = Models(
-            lambda name: average if name == "averager" else read(name), self.world.count
-        )
-        rho = self._choose(problem, data)
-        left, right = problem.sides(rho, models)
+        rho, inner = self._choose(problem, data), [jnp.zeros(0)]
+        left, right = sides(rho, problem.models, inner)
+        if self.world.grouped:
+            left = unless_split_matters(
+                lambda rho, models: sides(rho, models, []), rho, problem.models, left, right
+            )
         return left + 0 * rho.shares.sum(), right, rho, jnp.concatenate(inner)
 
     def _terms_one(self, setting: Setting, notes: Any, data: Data) -> Terms:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.bounds.claim import Claim
-from chernoff_lab.coverage.judge import Judge, Outcome, Rulings, Setting, outcome_of
+from chernoff_lab.coverage.judge import Judge, Outcome, Rulings, Setting
 from chernoff_lab.coverage.parts import WithLuck
 from chernoff_lab.posteriors.problem import Problem
 from chernoff_lab.posteriors.search import every_point
@@ -43,7 +43,7 @@ class SingleDrawJudge(Judge):
         rho = super()._choose(problem, data)
 
         def outcome(index: Array) -> Array:
-            return outcome_of(*problem.sides(dataclasses.replace(rho, drawn=index), problem.models))
+            return self._rule_on(problem, dataclasses.replace(rho, drawn=index), problem.models)[0]
 
         chances = rho.shares @ jax.nn.one_hot(every_point(outcome, problem.models)[0], len(Outcome))
         return jnp.where(jnp.isnan(chances).any(), np.eye(len(Outcome))[Outcome.UNDECIDED], chances)
