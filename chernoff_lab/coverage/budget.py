@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from chernoff_lab.coverage.counter import Counter
+from chernoff_lab.coverage.bench import Bench, Draws
 from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.tally import Tally
-from chernoff_lab.coverage.workers import in_order
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.noise import MOST_TRIALS
 
@@ -69,14 +68,15 @@ class Budget:
 
 @dataclass
 class Run:
-    """A counter and its tallies so far. They stay whole if `advance` is interrupted."""
+    """Some draws and their tallies so far. They stay whole if `advance` is interrupted."""
 
     stage: str
-    counter: Counter
+    draws: Draws
+    bench: Bench
     tallies: Sequence[Tally] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tallies = [Tally()] * len(self.counter.judges)
+        self.tallies = [Tally()] * len(self.draws.judges)
 
     @property
     def trials(self) -> int:
@@ -90,9 +90,7 @@ class Run:
             look = (
                 max(self.trials * 3 // 2, budget.first_look) if budget.sequential else budget.trials
             )
-            for more in in_order(
-                self.counter.count, self.trials, min(look, budget.trials), self.counter.unit
-            ):
+            for more in self.bench.count(self.draws, self.trials, min(look, budget.trials)):
                 self.tallies = [a + b for a, b in zip(self.tallies, more, strict=True)]
                 progress(self.stage, self.trials, total)
                 if budget.expired:

@@ -1,6 +1,7 @@
 """Draws ranges of trials, and tallies them for several judges at once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain, starmap
 
 import jax
 import numpy as np
@@ -65,26 +66,23 @@ class Counter:
     def unit(self) -> int:
         """The fewest trials worth counting at a time."""
         slowest = min(judge.size * (64 if judge.screen else 4) for judge in self.judges)
-        return min(self.sampler.least, slowest)
+        return min(self.sampler.least, slowest) * jax.local_device_count()
 
-    def _suspects(self, numbers: np.ndarray) -> np.ndarray:
+    def _suspects(self, numbers: np.ndarray, block: Data) -> np.ndarray:
         """The trials that some judge cannot clear on the sketch."""
-        assert self.sketch
-        block, kept = self.sketch.sampler.draw(numbers), numbers < self.unscreened
+        kept = numbers < self.unscreened
         for screen in self._rough:
             kept |= survivors(screen, block, len(numbers))
         return numbers[kept]
 
     def count(self, start: int, stop: int) -> list[Tally]:
-        size = self.sampler.size
-        blocks: Iterable[np.ndarray]
-        blocks = (np.arange(first, min(first + size, stop)) for first in range(start, stop, size))
+        size = self.sampler.size * jax.local_device_count()
+        ranges = (np.arange(first, min(first + size, stop)) for first in range(start, stop, size))
+        blocks = chain.from_iterable(map((self.sketch or self).sampler.blocks, ranges))
         if self.sketch:
-            suspects = np.concatenate([*map(self._suspects, blocks)])
-            blocks = (suspects[first : first + size] for first in range(0, len(suspects), size))
+            blocks = chain(self.sampler.blocks(np.concatenate([*starmap(self._suspects, blocks)])))
         queues = [_Queue(judge, self.unscreened, self.weigh) for judge in self.judges]
-        for numbers in blocks:
-            block = self.sampler.draw(numbers)
+        for numbers, block in blocks:
             for queue, screen in zip(queues, self._screens, strict=True):
                 kept = survivors(screen, block, len(numbers)) | (numbers < self.unscreened)
                 queue.add(numbers, block, np.flatnonzero(kept))
@@ -99,8 +97,5 @@ class Counter:
 
 def drawn(sampler: Sampler, numbers: np.ndarray) -> Data:
     """The statistics of any trials, on the host."""
-    blocks = [
-        numbers[first : first + sampler.size] for first in range(0, len(numbers), sampler.size)
-    ]
-    parts = [take(sampler.draw(block), np.arange(len(block))) for block in blocks]
+    parts = [take(block, np.arange(len(share))) for share, block in sampler.blocks(numbers)]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)

@@ -19,6 +19,7 @@ from chernoff_lab.coverage.parts import EARLY, InTwoParts
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.coverage.splitting import check_groups
+from chernoff_lab.numerics.devices import sharded
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program, remembered
@@ -209,6 +210,15 @@ class Judge:
         return self.bound.kind == "high-probability" and not self._replans
 
     @property
+    def identity(self) -> Any:
+        """All that the rulings depend on, apart from the world. It keys stored results."""
+        bound, facts = self.bound, self._setting.facts
+        code = self.reading, self._shortcut and self._shortcut.key, self.rule.optimise
+        scope = bound.kind, self._replans, self.early, self.n, self.delta, facts.get("steps")
+        box = bound.opaque and (bound.opaque, bound.arguments)
+        return code, scope, box, facts["features"], self._setting.scheduled
+
+    @property
     def search(self) -> str:
         """Whether the worst posterior is found exactly, searched for, or not sought."""
         if self.rule is not WORST_CASE:
@@ -312,11 +322,12 @@ class Judge:
         unread = list(OBSERVED)[self.depth + 1 :]
         data = {name: x for name, x in data.items() if name.removeprefix(EARLY) not in unread}
         count, results = len(data["empirical_risk"]), []
-        for start in range(0, max(count, 1), self.size):
-            rows = np.minimum(np.arange(start, start + self.size), count - 1)
+        size = self.size * jax.local_device_count()
+        for start in range(0, max(count, 1), size):
+            rows = np.minimum(np.arange(start, start + size), count - 1)
             arguments = self._setting, self._notes, {name: x[rows] for name, x in data.items()}
             if stage not in self._programs:
-                batched = jax.vmap(function, (None, None, 0))
+                batched = sharded(jax.vmap(function, (None, None, 0)), (False, False, True))
                 self._programs[stage] = self._program(stage, batched, *arguments)
             results.append(self._programs[stage](*arguments))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)

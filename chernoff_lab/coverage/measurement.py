@@ -6,19 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from chernoff_lab.coverage import estimate as estimates
+from chernoff_lab.coverage.bench import Bench, Draws
 from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Budget, Progress, Run
-from chernoff_lab.coverage.counter import Counter
 from chernoff_lab.coverage.estimate import Estimate
-from chernoff_lab.coverage.exact import exact_chances
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.report import Report
 from chernoff_lab.coverage.tally import Tally
-from chernoff_lab.coverage.tilted import Aim
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
 
 METHODS = ("auto", "direct", "tilted", "exact")
-_SLACK_TRIALS = 32
+SLACK_TRIALS = 32
 _ENOUGH_FAILURES = 100
 _AUTO_PRECISION = 0.03
 _TILTED_SHARE = 0.1
@@ -32,6 +30,9 @@ class Options:
     seed: int
     confidence: float
     progress: Progress
+    bench: Bench = dataclasses.field(default_factory=Bench)
+    slack_trials: int | None = None
+    """The first trials, on which the slack is measured. By default a longer run has more."""
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -57,7 +58,8 @@ class Measurement:
         self.finished = False
         self._exact: dict[Judge, Estimate] = {}
         self._direct: dict[Judge, Run] = {}
-        self._tilted: dict[Judge, tuple[Run, Aim]] = {}
+        self._tilted: dict[Judge, Run] = {}
+        self._heaviest: dict[Judge, float] = {}
         self._notes: dict[Judge, tuple[str, ...]] = dict.fromkeys(judges, ())
 
     def run(self) -> None:
@@ -68,7 +70,8 @@ class Measurement:
         if method == "tilted":
             pending = self._tilt(pending, budget)
         # The others still get a few plain trials, for their slack.
-        self._count([j for j in self.judges if j not in pending], Budget(_SLACK_TRIALS))
+        few = Budget(self.options.slack_trials or SLACK_TRIALS)
+        self._count([judge for judge in self.judges if judge not in pending], few)
         if method == "auto":
             self._count_then_tilt(pending)
         else:
@@ -79,7 +82,7 @@ class Measurement:
         for judge in self.judges:
             self.options.progress("exact", 0, None)
             try:
-                chances = exact_chances(judge, cheap=self.options.method == "auto")
+                chances = self.options.bench.solve(judge, cheap=self.options.method == "auto")
                 self._exact[judge] = estimates.from_chances(chances)
             except Unavailable as reason:
                 self._insist_on_exact(judge, reason)
@@ -119,30 +122,24 @@ class Measurement:
 
     def _leader(self, judge: Judge) -> Run:
         tilted = self._estimate(judge).method == "tilted" and not self._estimate(judge).degenerate
-        rigorous = tilted and (
-            self.options.budget.precision or self._tilted[judge][1].heaviest[judge] < 1
-        )
-        return self._tilted[judge][0] if rigorous else self._direct[judge]
+        rigorous = tilted and (self.options.budget.precision or self._heaviest[judge] < 1)
+        return self._tilted[judge] if rigorous else self._direct[judge]
 
     def _met(self, judge: Judge, budget: Budget) -> bool:
         return budget.met(self._estimate(judge), judge.delta)
 
     def _advance(self, run: Run, budget: Budget) -> None:
         def enough() -> bool:
-            return all(self._met(judge, budget) for judge in run.counter.judges)
+            return all(self._met(judge, budget) for judge in run.draws.judges)
 
         if not (run.trials and (budget.expired or enough())):
             run.advance(budget, enough, self.options.progress)
 
     def _count(self, judges: list[Judge], budget: Budget) -> None:
         if judges:
-            sampler = judges[0].sampler(self.options.seed)
-            unscreened = (
-                _SLACK_TRIALS
-                if budget.sequential
-                else max(_SLACK_TRIALS, min(budget.trials // 4000, 1000))
-            )
-            run = Run("counting", Counter(sampler, judges, unscreened))
+            spare = 0 if budget.sequential else min(budget.trials // 4000, 1000)
+            unscreened = self.options.slack_trials or max(SLACK_TRIALS, spare)
+            run = Run("counting", Draws(judges, self.options.seed, unscreened), self.options.bench)
             self._direct |= dict.fromkeys(judges, run)
             self._advance(run, budget)
 
@@ -152,25 +149,25 @@ class Measurement:
         for group in [judges] if self.pooled and judges else [[judge] for judge in judges]:
             self.options.progress("aiming", 0, None)
             try:
-                aim = Aim(group, self.options.seed)
+                proposal, heaviest = self.options.bench.aim(group, self.options.seed)
             except Unavailable as reason:
                 note = f"There is no tilted estimate, so failures were counted directly: {reason}."
                 self._notes |= dict.fromkeys(group, (note,))
                 left += group
                 continue
-            run = Run("tilting", aim.counter)
-            self._tilted |= dict.fromkeys(group, (run, aim))
+            run = Run("tilting", Draws(group, self.options.seed, 0, proposal), self.options.bench)
+            self._tilted |= dict.fromkeys(group, run)
+            self._heaviest |= zip(group, heaviest, strict=True)
             self._advance(run, budget)
         return left
 
     def _tally(self, judge: Judge, run: Run | None = None) -> Tally:
         run = run or self._direct.get(judge)
-        return run.tallies[run.counter.judges.index(judge)] if run else Tally()
+        return run.tallies[run.draws.judges.index(judge)] if run else Tally()
 
     def _tilted_estimate(self, judge: Judge) -> Estimate:
-        run, aim = self._tilted[judge]
         share = _TILTED_SHARE if self.options.method == "auto" else 1
-        tally, heaviest = self._tally(judge, run), aim.heaviest[judge]
+        tally, heaviest = self._tally(judge, self._tilted[judge]), self._heaviest[judge]
         return estimates.from_weights(tally, heaviest, share * self.error)
 
     def _estimate(self, judge: Judge) -> Estimate:
@@ -192,17 +189,17 @@ class Measurement:
     def _report(self, judge: Judge) -> Report:
         def report(estimate: Estimate, run: Run | None, **own: Any) -> Report:
             tally = Tally() if estimate.method == "exact" else self._tally(judge, run)
-            slacks, counter = self._tally(judge).slacks, run.counter if run else None
+            slacks, draws = self._tally(judge).slacks, run.draws if run else None
             own |= {"seed": self.options.seed, "confidence": self.options.confidence}
             return Report.of(
-                judge, estimate, tally, slacks, counter, interrupted=not self.finished, **own
+                judge, estimate, tally, slacks, draws, interrupted=not self.finished, **own
             )
 
         tilted = None
         if judge in self._tilted:
-            run, aim = self._tilted[judge]
+            run = self._tilted[judge]
             estimate = estimates.widened(self._tilted_estimate(judge), judge.resolution)
-            tilted = report(estimate, run, tilted=None, proposal=aim.proposal)
+            tilted = report(estimate, run, tilted=None, proposal=run.draws.proposal)
             if self.options.method == "tilted":
                 return tilted
         return report(self._estimate(judge), self._direct.get(judge), tilted=tilted, proposal=None)

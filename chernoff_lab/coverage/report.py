@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from chernoff_lab import __version__
-from chernoff_lab.coverage.counter import Counter
+from chernoff_lab.coverage.bench import Draws
 from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.replay import Trial
@@ -57,12 +57,12 @@ def _advice(estimate: Estimate, tally: Tally, delta: float) -> str | None:
     return f"About {1.5 * growth * tally.trials:.1e} trials should settle it."
 
 
-def _plain(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """JSON has no infinities."""
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: strict(item) for name, item in value.items()}
     if isinstance(value, tuple):
-        return [*map(_plain, value)]
+        return [*map(strict, value)]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -110,7 +110,7 @@ class Report:
         estimate: Estimate,
         tally: Tally,
         slacks: Sequence[float],
-        counter: Counter | None,
+        draws: Draws | None,
         **rest: Any,
     ) -> "Report":
         kind, device = judge.bound.kind, jax.devices()[0].device_kind
@@ -140,7 +140,7 @@ class Report:
             notes=judge.remarks + estimate.notes + ((advice,) if advice else ()),
             source=judge.bound.source,
             versions=f"chernoff_lab {__version__}, jax {jax.__version__}, {device}",
-            _replay=functools.partial(counter.replay, judge) if counter else None,
+            _replay=functools.partial(draws.replay, judge) if draws else None,
             **{name: getattr(tally, name) for name in counts},
             **{name: getattr(estimate, name) for name in measured},
             **rest,
@@ -172,7 +172,7 @@ class Report:
 
     def to_json(self) -> str:
         """Strict JSON, in which an infinite or missing number is null."""
-        return json.dumps(_plain(self.to_dict()), allow_nan=False)
+        return json.dumps(strict(self.to_dict()), allow_nan=False)
 
     def to_row(self) -> dict[str, Any]:
         """The report with one number or string in each field."""

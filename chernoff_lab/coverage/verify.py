@@ -86,7 +86,7 @@ def judge_for(
         raise ValueError(f"A {type(world).__name__} is not a world. Use, for example, {hint}.")
     if np.ndim(delta):
         raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
-    delta = checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
+    delta = checks.probability("delta", delta)
     rule = as_rule(bound.posterior if posterior is None else posterior)
     judge = BoxJudge if bound.opaque else _JUDGES[bound.kind]
     judge = next((own for kind, own in _WORLDS.items() if isinstance(world, kind)), judge)

@@ -40,6 +40,10 @@ def unit(name: str, value: Numbers) -> Numbers:
     return require(name, value, lambda x: (x >= 0) & (x <= 1), "in [0, 1]")
 
 
+def probability(name: str, value: Numbers) -> Numbers:
+    return require(name, value, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
+
+
 def whole(name: str, value: Any, least: int, most: float) -> int:
     """A Python integer in a range; 1e6 counts as one."""
     number = isinstance(value, int | float | np.integer | np.floating) and type(value) is not bool

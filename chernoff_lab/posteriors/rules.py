@@ -94,7 +94,7 @@ def gibbs(temperature: float = 1.0) -> Rule:
 
 BAYES = replace(gibbs(), name="bayes")
 """It takes the loss for a log loss, except in a world that has a likelihood of its own."""
-_NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, OPTAX, BAYES, ERM, PRIOR)}
+NAMED = {rule.name: rule for rule in (WORST_CASE, POINT_MASS, MINIMISER, OPTAX, BAYES, ERM, PRIOR)}
 
 
 def theorem_16(psi: Callable[..., Numbers]) -> Rule:
@@ -138,9 +138,9 @@ def as_rule(posterior: Any) -> Rule:
     name, _, temperature = str(posterior).lower().partition(":")
     if name == "gibbs":
         return gibbs(checks.positive("temperature", temperature or 1))
-    if (name := name.replace("minimizer", "minimiser")) in _NAMED and not temperature:
-        return _NAMED[name]
+    if (name := name.replace("minimizer", "minimiser")) in NAMED and not temperature:
+        return NAMED[name]
     raise ValueError(
-        f"posterior must be one of {', '.join(_NAMED)}, gibbs:TEMPERATURE, or a function of the "
+        f"posterior must be one of {', '.join(NAMED)}, gibbs:TEMPERATURE, or a function of the "
         f"observed statistics that returns weights; got {posterior!r:.60}."
     )

@@ -6,7 +6,7 @@ and n and the number of trials only change how many are drawn; so neither causes
 
 import enum
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from chernoff_lab.numerics.devices import sharded, shards
 from chernoff_lab.numerics.noise import Noise, key_from
 from chernoff_lab.numerics.precision import Numbers, compiled, float64
 
@@ -145,8 +146,7 @@ def _statistics(
     return {"empirical_risk": total / n, "sample_variance": variance}
 
 
-@functools.partial(compiled, static_argnums=(6, 7))
-def _draw(
+def _block(
     sources: list[Source],
     support: tuple[Array, Array],
     key: Array,
@@ -162,6 +162,19 @@ def _draw(
         order = jnp.argsort(jnp.concatenate([source.models for source in sources]))
         data = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1)[..., order], data, *others)
     return data | {"empirical_risk": jnp.clip(data["empirical_risk"], *support)}
+
+
+_draw = compiled(_block, static_argnums=(6, 7))
+
+
+@functools.partial(compiled, static_argnums=(4, 5))
+def _draw_shares(
+    fixed: Any, numbers: Array, counts: Array, n: Array, depth: Depth, size: int
+) -> Data:
+    def share(fixed: Any, numbers: Array, counts: Array, n: Array) -> Data:
+        return _block(*fixed, numbers[0], counts[0], n, depth, size)
+
+    return sharded(share, (False, True, True, False))(fixed, numbers, counts, n)
 
 
 class Sampler:
@@ -213,6 +226,20 @@ class Sampler:
                 self.depth,
                 self._static,
             )
+
+    def blocks(self, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, Data]]:
+        """Any trials, as the numbers and the block of one share after another, on all devices."""
+        devices = jax.local_device_count() if type(self).draw is Sampler.draw else 1
+        for first in range(0, len(numbers), devices * self.size):
+            parts = np.array_split(numbers[first : first + devices * self.size], devices)
+            if devices == 1:
+                yield parts[0], self.draw(parts[0])
+                continue
+            padded = np.array([np.pad(x, (0, self.size - len(x))) for x in parts], np.uint64)
+            counts, n = np.array(list(map(len, parts))), np.float64(self.n)
+            with float64():
+                drawn = _draw_shares(self._fixed, padded, counts, n, self.depth, self._static)
+            yield from zip(parts, shards(drawn), strict=True)
 
 
 class Sketch(NamedTuple):

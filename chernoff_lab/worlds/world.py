@@ -1,6 +1,7 @@
 """What all worlds share: marginal laws, a prior, features, and the truth that follows from them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -62,6 +63,12 @@ class World:
         self._tilting: tuple[tuple[int, bool], Tilting] | None = None
         if not np.isfinite(self.truth("risk")).all():
             raise ValueError(f"Every model needs a finite mean loss, and {law.name} has none.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What defines the world, without what has been worked out from that."""
+        state = vars(self) | {"_truth": {}, "_tilting": None}
+        kept = (k for k in state if not isinstance(getattr(type(self), k, None), cached_property))
+        return {name: state[name] for name in kept}
 
     def _one_each(self, name: str, values: np.ndarray) -> np.ndarray:
         if values.shape != (self.count,):

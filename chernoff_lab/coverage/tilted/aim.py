@@ -1,4 +1,4 @@
-"""A tilted run, ready to count: its proposal, its sampler and the limits on its weights."""
+"""A tilted run: its proposal, the limits on its weights, and its counter."""
 
 import dataclasses
 import itertools
@@ -12,11 +12,34 @@ from chernoff_lab.coverage.tilted import breaking, pilot
 from chernoff_lab.coverage.workers import in_order
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler
-from chernoff_lab.worlds.tilting import UNTILTED, Proposal
+from chernoff_lab.worlds.tilting import UNTILTED, Proposal, Tilting
 
 _PLAIN, _GUARD = 0.1, 0.08
 """The chances of an untilted trial, and of one that is there to keep the weights bounded."""
 _MOST_PILOTS = 8
+
+
+def _tilting(judges: Sequence[Judge]) -> Tilting:
+    return judges[0].world.tilting(judges[0].n, not all(judge.one_sided for judge in judges))
+
+
+def _sampler(judge: Judge, tilting: Tilting, proposal: Proposal, seed: int, stream: int) -> Sampler:
+    drawing = proposal.for_drawing()
+    sources = [dataclasses.replace(source, proposal=drawing) for source in tilting.sources]
+    width = max(tilting.width, 8)  # pilots are short, so tiles are kept small
+    support = judge.world.truth("support")
+    sampler = Sampler(sources, support, judge.n, judge.depth, seed, stream, width)
+    return judge.equipped(sampler, seed + (stream << 66))
+
+
+def tilted_counter(judges: Sequence[Judge], seed: int, proposal: Proposal) -> Counter:
+    """Counts trials drawn from the proposal of `Aim(judges, seed)`, and weighs them back."""
+    tilting, risk = _tilting(judges), judges[0].world.truth("risk")
+
+    def weigh(empirical_risks: np.ndarray) -> np.ndarray:
+        return np.exp(proposal.log_weights(tilting, tilting.columns(risk - empirical_risks)))
+
+    return Counter(_sampler(judges[0], tilting, proposal, seed, 1), judges, weigh=weigh)
 
 
 class Aim:
@@ -27,7 +50,7 @@ class Aim:
         if first.untiltable:
             raise Unavailable(first.untiltable)
         self._first, self._world, self._depth, self._seed = first, first.world, first.depth, seed
-        self._tilting = tilting = first.world.tilting(first.n, not all(j.one_sided for j in judges))
+        self._tilting = tilting = _tilting(judges)
         self._streams = itertools.count(2)
         for judge in judges:
             breaking.check_heavy_tails(judge, tilting, self._typical())
@@ -49,7 +72,6 @@ class Aim:
             for judge in judges
         }
         """For each judge, a proven limit on the weight of a violation."""
-        self.counter = Counter(self._sampler(self.proposal, 1), judges, weigh=self._weigh)
 
     def _typical(self) -> Data:
         """One untilted dataset, from which others are made to find where a bound breaks."""
@@ -57,30 +79,17 @@ class Aim:
             return {"empirical_risk": self._world.truth("risk")[None]}
         return drawn(self._first.sampler(self._seed), np.arange(1))
 
-    def _sampler(self, proposal: Proposal, stream: int) -> Sampler:
-        tilting, drawing = self._tilting, proposal.for_drawing()
-        sources = [dataclasses.replace(source, proposal=drawing) for source in tilting.sources]
-        support = self._world.truth("support")
-        width = max(tilting.width, 8)  # pilots are short, so tiles are kept small
-        sampler = Sampler(sources, support, tilting.n, self._depth, self._seed, stream, width)
-        return self._first.equipped(sampler, self._seed + (stream << 66))
-
-    def _gaps(self, empirical_risks: np.ndarray) -> np.ndarray:
-        return self._tilting.columns(self._world.truth("risk") - empirical_risks)
-
-    def _weigh(self, empirical_risks: np.ndarray) -> np.ndarray:
-        return np.exp(self.proposal.log_weights(self._tilting, self._gaps(empirical_risks)))
-
     def _fit(self, judge: Judge) -> Proposal:
         def failures(proposal: Proposal, trials: int) -> np.ndarray:
-            sampler = self._sampler(proposal, next(self._streams))
+            sampler = _sampler(judge, self._tilting, proposal, self._seed, next(self._streams))
 
             def failing(start: int, stop: int) -> np.ndarray:
                 data = drawn(sampler, np.arange(start, stop))
                 return data["empirical_risk"][judge.outcomes(data) == Outcome.VIOLATED]
 
             unit = min(sampler.least, trials)
-            return self._gaps(np.concatenate([*in_order(failing, 0, trials, unit, sampler.size)]))
+            failed = np.concatenate([*in_order(failing, 0, trials, unit, sampler.size)])
+            return self._tilting.columns(self._world.truth("risk") - failed)
 
         singles = breaking.breaking_singles(judge, self._tilting, self._typical())
         return pilot.fit(self._world, self._tilting, singles, failures)
