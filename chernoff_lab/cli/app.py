@@ -46,38 +46,6 @@ def _options(
     pass
 
 
-def _world(
-    law: list[str],
-    losses: Path | None,
-    models: int,
-    correlation: float | None,
-    prior: str | None,
-    **reading: Any,
-) -> Any:
-    import numpy as np
-
-    from chernoff_lab import read_losses, worlds
-    from chernoff_lab.cli.specs import parse_law, parse_numbers
-    from chernoff_lab.numerics import checks
-    from chernoff_lab.worlds.world import MOST_MODELS, one_batch
-
-    if bool(law) == bool(losses):
-        raise ValueError("Give the world as either --law 'Gamma(2, 1)' or --losses FILE.")
-    weights = None if prior is None else parse_numbers(prior)
-    if losses:
-        if models != 1 or correlation is not None:
-            raise ValueError("--models and --correlation go with --law; a loss file has its own.")
-        return worlds.LossTable(read_losses(losses, **reading), weights)
-    listed = [parse_law(text) for text in law]
-    (count,) = one_batch(listed).batch_shape
-    copies = checks.whole("--models", models, 1, MOST_MODELS // count)
-    listed = [one_batch(each) for each in listed]
-    listed = [each.model(np.repeat(np.arange(each.batch_shape[0]), copies)) for each in listed]
-    if correlation is None:
-        return worlds.Independent(listed, weights)
-    return worlds.Correlated(listed, correlation, weights)
-
-
 @app.command()
 def verify(
     bound: Annotated[
@@ -117,11 +85,11 @@ def verify(
     report: Any = None
     try:
         with progress_bar() as progress:
-            from chernoff_lab.cli.specs import parse_bound
             from chernoff_lab.coverage import verify as lab
+            from chernoff_lab.studies.specs import parse_bound, world_from
 
             claim = parse_bound(bound)
-            world = _world(
+            world = world_from(
                 law or [], losses, models, correlation, prior, header=header, index=index
             )
             options: dict[str, Any] = {

@@ -62,7 +62,8 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
 
         def update(stage: str, done: int, total: int | None) -> None:
             if stage not in tasks:
-                bar.remove_task(tasks.popitem()[1])
+                for old in [name for name in tasks if name != "cells"]:  # a study's bar stays
+                    bar.remove_task(tasks.pop(old))
                 tasks[stage] = bar.add_task(stage, total=total)
             bar.update(tasks[stage], completed=done, total=total)
 

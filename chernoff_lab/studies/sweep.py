@@ -1,7 +1,7 @@
 """`sweep` and `curve`: many results as one tidy table, all right at once."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,30 +11,11 @@ from chernoff_lab.bounds.assume import AssumptionError
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.verify import judge_for, measure, measurement_for, options_from
+from chernoff_lab.studies.grid import grid, listed
 from chernoff_lab.worlds import World
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _listed(name: str, items: Any) -> list[Any]:
-    items = list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
-    if not items:
-        raise ValueError(f"{name} is empty; give at least one.")
-    return items
-
-
-def labelled(name: str, items: Any) -> list[tuple[str, Any]]:
-    """Names for a table: a mapping's keys, or else each item's own, numbered where they repeat."""
-    if isinstance(items, Mapping):
-        return _listed(name, items.items())
-    items = _listed(name, items)
-    labels = list(map(str, items))
-    repeats = Counter(labels)
-    return [
-        (f"{label} #{labels[: index + 1].count(label)}" if repeats[label] > 1 else label, item)
-        for index, (label, item) in enumerate(zip(labels, items, strict=True))
-    ]
 
 
 def sweep(
@@ -62,19 +43,13 @@ def sweep(
     import pandas as pd
 
     settings = options_from(**options)
-    axes = (
-        labelled("bounds", bounds),
-        labelled("worlds", worlds),
-        _listed("n", n),
-        _listed("delta", delta),
-    )
     rows: list[dict[str, Any]] = []
     row_of: dict[Judge, dict[str, Any]] = {}
     shared: dict[Any, list[Judge]] = defaultdict(list)
-    for (name, bound), (place, world), size, chance in itertools.product(*axes):
-        rows.append({"bound": name, "world": place, "n": size, "delta": chance})
+    for cell in grid(bounds, worlds, n, delta, [posterior]):
+        rows.append(dict(cell.labels))
         try:
-            judge = judge_for(bound, world, size, chance, posterior, check_assumptions)
+            judge = cell.judge(check_assumptions)
         except AssumptionError as error:
             rows[-1] |= {"verdict": "not applicable", "notes": str(error)}
             continue
@@ -108,7 +83,7 @@ def curve(
     """
     import pandas as pd
 
-    deltas = np.geomspace(1e-12, 0.5, 25) if delta is None else _listed("delta", delta)
+    deltas = np.geomspace(1e-12, 0.5, 25) if delta is None else listed("delta", delta)
     settings = options_from(**options)
     judges = [judge_for(bound, world, n, each, posterior, check_assumptions) for each in deltas]
     judges.sort(key=lambda judge: judge.delta)

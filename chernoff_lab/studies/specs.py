@@ -1,4 +1,4 @@
-"""Laws and bounds as they are written on the command line: `Gamma(2, [1, 2])`, `file.py:name`.
+"""Laws and bounds as they are written in a study or a command: `Gamma(2, [1, 2])`, `file.py:name`.
 
 The text is parsed, never evaluated.
 """
@@ -14,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from chernoff_lab import bounds, laws
+from chernoff_lab import bounds, laws, worlds
 from chernoff_lab.bounds import Bound, controls
+from chernoff_lab.files import read_losses
 from chernoff_lab.laws import Law
-from chernoff_lab.worlds.world import MOST_MODELS
+from chernoff_lab.numerics import checks
+from chernoff_lab.worlds.world import MOST_MODELS, one_batch
 
 CATALOGUE = {
     name: item for name in bounds.__all__ if isinstance(item := getattr(bounds, name), Bound)
@@ -28,7 +30,9 @@ CONTROLS = {
 LAWS = {name: getattr(laws, name) for name in laws.__all__ if name not in ("Law", "from_scipy")}
 
 
-def _find(kind: str, name: str, known: Mapping[str, Any]) -> Any:
+def find(kind: str, name: str, known: Mapping[str, Any]) -> Any:
+    if name in known:
+        return known[name]
     simple = {key.lower().replace("_", ""): key for key in known}
     wanted = name.lower().replace("_", "")
     if wanted not in simple:
@@ -62,10 +66,10 @@ def _value(node: ast.expr) -> Any:
 def _call(node: ast.expr, kind: str, known: Mapping[str, Any]) -> Any:
     match node:
         case ast.Name(name):
-            return _find(kind, name, known)()
+            return find(kind, name, known)()
         case ast.Call(ast.Name(name), values, named):
             keywords = {str(keyword.arg): _value(keyword.value) for keyword in named}
-            return _find(kind, name, known)(*map(_value, values), **keywords)
+            return find(kind, name, known)(*map(_value, values), **keywords)
     raise SyntaxError
 
 
@@ -91,15 +95,53 @@ def parse_numbers(text: str) -> np.ndarray:
     return np.atleast_1d(_read(text, lambda node: np.array(_value(node), float), "0.5,0.25,0.25"))
 
 
-def _bounds_in(path: Path) -> dict[str, Bound]:
+def world_from(
+    law: list[str],
+    losses: Path | None,
+    models: int,
+    correlation: float | None,
+    prior: str | None,
+    **reading: Any,
+) -> worlds.World:
+    if bool(law) == bool(losses):
+        raise ValueError("Give the world as either --law 'Gamma(2, 1)' or --losses FILE.")
+    weights = None if prior is None else parse_numbers(prior)
+    if losses:
+        if models != 1 or correlation is not None:
+            raise ValueError(
+                "The options models and correlation go with a law; a loss file has its own."
+            )
+        return worlds.LossTable(read_losses(losses, **reading), weights)
+    listed = [parse_law(text) for text in law]
+    (count,) = one_batch(listed).batch_shape
+    copies = checks.whole("models (--models)", models, 1, MOST_MODELS // count)
+    listed = [one_batch(each) for each in listed]
+    listed = [each.model(np.repeat(np.arange(each.batch_shape[0]), copies)) for each in listed]
+    if correlation is None:
+        return worlds.Independent(listed, weights)
+    return worlds.Correlated(listed, correlation, weights)
+
+
+def _names_in(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}.")
     sys.path.insert(0, str(path.resolve().parent))  # as if it had been run as a script
     try:
-        names = runpy.run_path(str(path))
+        return runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
         raise ValueError(f"Running {path} raised {type(error).__name__}: {error}") from None
-    found = {name: item for name, item in names.items() if isinstance(item, Bound)}
+
+
+def parse_name(text: str) -> Any:
+    """Whatever a Python file defines under a name."""
+    if not (match := re.fullmatch(r"(.*\.py):(\w+)", text)):
+        raise ValueError(f"Cannot read {text!r}. Write it like file.py:name.")
+    names = {name: x for name, x in _names_in(Path(match[1])).items() if name[:2] != "__"}
+    return find(f"name in {match[1]}", match[2], names)
+
+
+def _bounds_in(path: Path) -> dict[str, Bound]:
+    found = {name: item for name, item in _names_in(path).items() if isinstance(item, Bound)}
     if not found:
         raise ValueError(f"{path} defines no bound. Put @cl.bound above your function.")
     return found
