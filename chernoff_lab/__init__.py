@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from chernoff_lab import bounds, laws, posteriors, proof, worlds
+    from chernoff_lab import bounds, laws, plots, posteriors, proof, studies, worlds
     from chernoff_lab.bounds import assume, controls
     from chernoff_lab.bounds.cgf import cgf_bound
     from chernoff_lab.bounds.claim import Bound
@@ -31,9 +31,11 @@ _MODULES = {
     "bounds": "bounds",
     "controls": "bounds.controls",
     "laws": "laws",
+    "plots": "plots",
     "posteriors": "posteriors",
     "priors": "worlds.priors",
     "proof": "proof",
+    "studies": "studies",
     "worlds": "worlds",
 }
 _HOMES = {
@@ -85,6 +87,7 @@ __all__ = [
     "laws",
     "learned_prior",
     "lemma",
+    "plots",
     "posteriors",
     "priors",
     "proof",
@@ -92,6 +95,7 @@ __all__ = [
     "rate",
     "read_losses",
     "select",
+    "studies",
     "sweep",
     "tighten",
     "verify",

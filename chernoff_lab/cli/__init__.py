@@ -5,7 +5,7 @@ Heavy libraries are imported inside the commands, so that `--help` answers at on
 
 import sys
 
-from chernoff_lab.cli import falsify, select  # noqa: F401  (importing them adds the commands)
+from chernoff_lab.cli import falsify, figures, run, select  # noqa: F401  (each adds its command)
 from chernoff_lab.cli.app import app
 from chernoff_lab.cli.console import Status
 
