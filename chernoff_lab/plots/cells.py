@@ -37,14 +37,13 @@ def failure(results: Any, ax: Axes | None = None, *, x: str = "delta") -> Axes:
     marks the upper limit.
     """
     frame, ax = _measured(results, "probability", "lower", "upper", x), axes(ax)
-    frame = along(ax, frame, x)
+    frame = along(ax, frame, x, "log" if x == "delta" else None)
     ax.set_yscale("log")
     for index, (label, rows) in enumerate(series(frame, settings_of(frame), x)):
         draw_probabilities(ax, rows[x], rows, label, look(index))
     if x == "delta":
         ends = np.array([frame.delta.min(), frame.delta.max()])
         ends *= [0.5, 2] if ends[0] == ends[1] else 1
-        ax.set_xscale("log")
         ax.plot(ends, ends, label="δ, the claim", **GUIDE)
     else:
         for index, delta in enumerate(frame.delta.unique()):
@@ -70,7 +69,9 @@ def tightness(
         if base.empty:
             names = ", ".join(frame.bound.unique())
             raise ValueError(f"relative_to must be one of {names}; got {relative_to!r}.")
-        if base.posterior.nunique() == 1:  # each bound may have a scope of its own
+        if (
+            "posterior" in shared and base.posterior.nunique() == 1
+        ):  # each bound may have a scope of its own
             shared.remove("posterior")
         frame = frame.merge(base[[*shared, "slack"]], on=shared, suffixes=("", "_base"))
         frame = frame.assign(slack=frame.slack / frame.slack_base)
@@ -110,7 +111,7 @@ def failure_map(results: Any, ax: Axes | None = None, *, x: str, y: str = "n") -
         (unseen, "v", "none seen: upper limit"),
     ):
         if marked.any():
-            style = {"mfc": "white", "mec": "black", "mew": 0.3, "ms": 4, "linestyle": ""}
+            style: Any = {"mfc": "white", "mec": "black", "mew": 0.3, "ms": 4, "linestyle": ""}
             ax.plot(across[marked], up[marked], marker=marker, label=label, **style)
     for axis, name, values in ((ax.xaxis, x, xs), (ax.yaxis, y, ys)):
         places = range(0, len(values), -(-len(values) // 8))

@@ -12,7 +12,7 @@ from chernoff_lab.plots.style import PLAIN, scale_for
 
 _SYMBOLS = {"n": "$n$", "delta": r"$\delta$"}
 _NAMES = ("bound", "world", "posterior")
-_MOST_MARKERS = 14
+_MOST_MARKERS, _MOST_TICKS = 16, 4
 
 
 def table_of(results: Any, *columns: str) -> pd.DataFrame:
@@ -64,12 +64,15 @@ def series(
         yield " " * label.startswith("_") + label, rows.sort_values(x) if ordered else rows
 
 
-def along(ax: Axes, frame: pd.DataFrame, x: str) -> pd.DataFrame:
+def along(ax: Axes, frame: pd.DataFrame, x: str, scale: str | None = None) -> pd.DataFrame:
     """Sets up the x axis for a column. Returns its rows, with text replaced by positions."""
     frame = frame[frame[x].notna()]
     ax.set_xlabel(_SYMBOLS.get(x, x), **({} if x in _SYMBOLS else PLAIN))
     if pd.api.types.is_numeric_dtype(frame[x]):
-        ax.set_xscale(scale_for(frame[x]))
+        ax.set_xscale(scale or scale_for(frame[x]))
+        if len(values := frame[x].unique()) <= _MOST_TICKS:
+            ax.set_xticks(values, list(map(shown, values)))
+            ax.set_xticks([], minor=True)
         return frame
     places, names = pd.factorize(frame[x])
     ax.set_xticks(range(len(names)), [textwrap.fill(shown(name), 14) for name in names], **PLAIN)
@@ -97,7 +100,7 @@ def draw_probabilities(
         ax.plot(at, np.where(limited, upper, np.nan), gid="limit", **hollow)
     if never.any():
         floor = np.full(never.sum(), 0.025)
-        mark = {"marker": "$0$", "linestyle": "", "markeredgewidth": 0.2, "markersize": 4}
+        mark: Any = {"marker": "$0$", "linestyle": "", "markeredgewidth": 0.2, "markersize": 4}
         ax.plot(
             at[never], floor, color=colour, transform=ax.get_xaxis_transform(), gid="never", **mark
         )

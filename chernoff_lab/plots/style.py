@@ -10,7 +10,7 @@ from matplotlib.transforms import ScaledTranslation
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text that may hold a user's words, which are not to be read as mathematics."""
-GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.7, "zorder": 1}
+GUIDE: dict[str, Any] = {"color": "0.7", "linewidth": 1.8, "zorder": 1}
 
 # Okabe and Ito's palette (2008), without its yellow. Lengths differ, so combinations last longer.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
@@ -94,14 +94,16 @@ def legend(ax: Axes) -> Axes:
     size, figure = mpl.rcParams["font.size"], ax.get_figure(root=True)
     assert figure
     below = ax.transAxes + ScaledTranslation(0, -3.1 * size / 72, figure.dpi_scale_trans)
-    letters = ax.get_position().width * figure.get_figwidth() * 72 / (0.3 * size)
+    spec = ax.get_subplotspec()
+    share = 1 / spec.get_geometry()[1] if spec else ax.get_position().width
+    letters = share * figure.get_figwidth() * 72 / (0.35 * size)
     box = ax.legend(
         handles,
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=below,
-        ncols=int(np.clip(letters // (max(map(len, labels)) + 7), 1, 3)),
+        ncols=int(np.clip(letters // (max(map(len, labels)) + 9), 1, 3)),
         **{"frameon": False, "borderaxespad": 0, "columnspacing": 1, "labelspacing": 0.3},
         **{"handlelength": 2.6, "handletextpad": 0.5},
     )

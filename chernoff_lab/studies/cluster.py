@@ -127,12 +127,9 @@ def _own_modules_by_value() -> Iterator[Callable[[Any], bytes]]:
     with ExitStack() as undo:
         registered = cloudpickle.list_registry_pickle_by_value()
         for name, module in list(sys.modules.items()):
-            single = "." not in name and "__path__" not in getattr(module, "__dict__", ["__path__"])
-            if (
-                single
-                and name == module.__name__
-                and not (name in registered or is_installed(module))
-            ):
+            if name in registered or "." in name or is_installed(module):
+                continue
+            if getattr(module, "__name__", None) == name and not hasattr(module, "__path__"):
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
         yield cloudpickle.dumps

@@ -42,7 +42,8 @@ class _Idle(Bench):
     def solve(self, *_: Any) -> Any:
         raise _Left(1)
 
-    aim = solve
+    def aim(self, *_: Any) -> Any:
+        raise _Left(1)
 
     def count(self, draws: Draws, start: int, stop: int) -> Any:
         raise _Left(1 - start / stop)

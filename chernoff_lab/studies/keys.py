@@ -14,7 +14,7 @@ import numpy as np
 
 import chernoff_lab
 
-_LIBRARIES = [sysconfig.get_path("stdlib"), Path(chernoff_lab.__file__).parent]
+_LIBRARIES = [Path(sysconfig.get_path("stdlib")), Path(chernoff_lab.__file__).parent]
 _WRAPPERS = (property, staticmethod, classmethod)
 
 
@@ -29,9 +29,9 @@ def platform() -> dict[str, str]:
 
 def is_installed(module: types.ModuleType | None) -> bool:
     """Whether a module is a library's or the lab's, as opposed to code that the user may edit."""
-    if module is None or module.__name__ == "__main__":
+    if module is None or getattr(module, "__name__", "") == "__main__":
         return False
-    if not (file := vars(module).get("__file__")):
+    if not (file := getattr(module, "__dict__", {}).get("__file__")):
         return True
     path = Path(file)
     packaged = {"site-packages", "dist-packages"} & set(path.parts)

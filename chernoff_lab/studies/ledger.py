@@ -26,7 +26,8 @@ _SAVE_SECONDS = 1.0
 
 
 def _tally_from(stored: Mapping[str, Any]) -> Tally:
-    return Tally(**{name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()})
+    fields: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
+    return Tally(**fields)
 
 
 class Ledger(Bench):

@@ -24,7 +24,7 @@ def usual_figures(frame: pd.DataFrame) -> dict[str, Figure]:
         return figures
     for world, rows in frame[frame.probability.notna()].groupby("world", sort=False):
         free = [name for name in settings_of(rows) if name not in ("bound", "posterior", "world")]
-        x = max(reversed(free), key=lambda name: rows[name].nunique())
+        x = max(free, key=lambda name: (rows[name].nunique(), name == "n"))
         held = {name: rows[name].iloc[0] for name in free if name != x and rows[name].notna().all()}
         where = {"world": world, **held}
         panels = [Panel(plots.failure, where=where, options={"x": x})]
@@ -43,7 +43,7 @@ def figure_files(
     results: Results, figures: Mapping[str, Figure], venue: str, formats: tuple[str, ...]
 ) -> tuple[dict[str, bytes], list[str]]:
     """The files of the figures that can be drawn, and what is wrong with the others."""
-    files, problems = {}, []
+    files, problems = dict[str, bytes](), list[str]()
     for name, figure in figures.items():
         try:
             drawn = figure.render(results.tables, formats, venue)

@@ -1,7 +1,7 @@
 """From a study file to a study, or to a list of its mistakes."""
 
+import dataclasses
 import difflib
-import inspect
 import json
 import os
 import re
@@ -42,7 +42,7 @@ def _explained(error: Mapping[str, Any]) -> str:
         case "model_type" | "dict_type":
             return f"This must be a table, under [{_written(place)}]; got {error['input']!r:.60}."
         case "extra_forbidden":
-            sections = {1: schema.StudyFile, 3: schema.FigureSection, 5: schema.PanelSection}
+            sections: Any = {1: schema.StudyFile, 3: schema.FigureSection, 5: schema.PanelSection}
             inner = place[0] == "worlds"
             known = (schema.WorldSection if inner else sections[len(place)]).model_fields
             if place[-1] in schema.StudyFile.model_fields:
@@ -54,7 +54,7 @@ def _explained(error: Mapping[str, Any]) -> str:
 
 
 def _inside(value: Any) -> list[tuple[Any, dict[str, Any]]]:
-    pairs = enumerate(value) if isinstance(value, list) else getattr(value, "items", list)()
+    pairs: Any = enumerate(value) if isinstance(value, list) else getattr(value, "items", list)()
     return [(name, item) for name, item in pairs if isinstance(item, dict)]
 
 
@@ -114,8 +114,7 @@ def read(path: str | os.PathLike[str]) -> Study:
         name: Figure([Panel(**dict(panel)) for panel in each.panels], each.caption, each.columns)
         for name, each in file.figures.items()
     }
-    options = {
-        name: getattr(file, name) for name in given if name in inspect.signature(Study).parameters
-    }
+    options = {x.name: getattr(file, x.name) for x in dataclasses.fields(Study) if x.name in given}
+    options.setdefault("title", path.stem)
     options |= {"figures": figures, "file": path, "source": source}
-    return Study(cells, **{"title": path.stem} | options)
+    return Study(cells, **options)

@@ -28,6 +28,7 @@ CONTROLS = {
     name: item for name in controls.__all__ if isinstance(item := getattr(controls, name), Bound)
 }
 LAWS = {name: getattr(laws, name) for name in laws.__all__ if name not in ("Law", "from_scipy")}
+_ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 
 
 def find(kind: str, name: str, known: Mapping[str, Any]) -> Any:
@@ -55,8 +56,10 @@ def _value(node: ast.expr) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items):
             return [_value(item) for item in items]
-        case ast.BinOp(left, ast.Div(), right):
-            return _value(left) / _value(right)
+        case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
+            operands = (np.asarray(_value(side), float) for side in (left, right))
+            with np.errstate(all="raise"):
+                return _ARITHMETIC[type(sign)](*operands).tolist()
         case ast.Call():
             makers = {"linspace": _spaced(np.linspace), "geomspace": _spaced(np.geomspace)}
             return _call(node, "law or range", LAWS | makers)
@@ -108,9 +111,7 @@ def world_from(
     weights = None if prior is None else parse_numbers(prior)
     if losses:
         if models != 1 or correlation is not None:
-            raise ValueError(
-                "The options models and correlation go with a law; a loss file has its own."
-            )
+            raise ValueError("`models` and `correlation` go with a law; a loss file has its own.")
         return worlds.LossTable(read_losses(losses, **reading), weights)
     listed = [parse_law(text) for text in law]
     (count,) = one_batch(listed).batch_shape

@@ -172,7 +172,8 @@ def _draw_shares(
     fixed: Any, numbers: Array, counts: Array, n: Array, depth: Depth, size: int
 ) -> Data:
     def share(fixed: Any, numbers: Array, counts: Array, n: Array) -> Data:
-        return _block(*fixed, numbers[0], counts[0], n, depth, size)
+        sources, support, key = fixed
+        return _block(sources, support, key, numbers[0], counts[0], n, depth, size)
 
     return sharded(share, (False, True, True, False))(fixed, numbers, counts, n)
 

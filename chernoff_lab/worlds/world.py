@@ -66,7 +66,7 @@ class World:
 
     def __getstate__(self) -> dict[str, Any]:
         """What defines the world, without what has been worked out from that."""
-        state = vars(self) | {"_truth": {}, "_tilting": None}
+        state: dict[str, Any] = vars(self) | {"_truth": {}, "_tilting": None}
         kept = (k for k in state if not isinstance(getattr(type(self), k, None), cached_property))
         return {name: state[name] for name in kept}
 
