@@ -84,3 +84,14 @@ halved_variance = cl.cgf_bound(
     tilt=0.4,
     name="halved_variance",
 )
+
+
+@cl.bound(assumes=cl.assume.finite_variance)
+def chi_square(rho, models, n, delta):
+    """One side of Alquier and Guedj's bound (2018), likewise as a bound on the risk."""
+    spread = rho.prior_mean(models.variance) * jnp.exp(rho.renyi(2))
+    return rho.mean(models.empirical_risk) + jnp.sqrt(spread / (n * delta))
+
+
+# The CGF of the widest model in tightness.toml, a Gamma(2, 1).
+rodriguez_galvez = cl.bounds.rodriguez_galvez(lambda tilt: 2 * (tilt - jnp.log1p(tilt)))

@@ -79,7 +79,7 @@ def work(monkeypatch):
     monkeypatch.setattr(Bench, "count", lambda b, d, *x: note(d.judges, *x) or count(b, d, *x))
     monkeypatch.setattr(Bench, "aim", lambda b, j, x: note(j, "aim") or aim(b, j, x))
     monkeypatch.setattr(
-        Bench, "solve", lambda b, j, cheap: note([j], "solve") or solve(b, j, cheap)
+        Bench, "solve", lambda b, f, j, *x: note([j], "solve") or solve(b, f, j, *x)
     )
     return done
 
@@ -251,6 +251,33 @@ def test_tilted_runs_are_stored_with_their_proposals(work):
     same_counts(longer, dataclasses.replace(study, trials=3000).run("fresh"))
 
 
+def test_every_kind_of_claim_is_stored_and_gives_what_verify_gives(work):
+    @cl.black_box(assumes=cl.assume.unit_interval)
+    def box(losses, delta):
+        return float(losses.mean()) + 0.1 / int(losses[0] + losses[1])
+
+    @cl.bound(kind="expectation", posterior="erm")
+    def optimistic(rho, models, n, delta):
+        return rho.mean(models.empirical_risk)
+
+    coin = cl.worlds.Independent(cl.laws.Bernoulli(0.3))
+    cells = grid([TILTS["a"].restated(kind="anytime"), TILTS["a"], optimistic], GAUSSIANS, 100, 0.3)
+    cells += grid(box, coin, 30)
+    study = Study(cells, method="direct", trials=1000)
+    first = study.run("out").frame
+    work.clear()
+    again = study.run("out").frame
+    assert work == []
+    pd.testing.assert_frame_equal(first, again)
+    assert "ZeroDivisionError" in again.notes[3]
+    for cell, (_, row) in zip(cells, again.iterrows(), strict=True):
+        setting = cell.bound, cell.world, row.n, row.delta, 1000
+        alone = cl.verify(*setting, method="direct", confidence=1 - 0.001 / 4)
+        assert (row.verdict, row.violations) == (alone.verdict, alone.violations)
+        assert (row.lower, row.upper) == pytest.approx(alone.interval)
+    assert "mean $" in to_latex(again)
+
+
 def test_an_edit_invalidates_only_what_depends_on_it(work):
     def redone():
         work.clear()
@@ -407,13 +434,13 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(monkeypatch):
 
 
 def test_two_devices_give_the_counts_of_one():
-    written("0.1,1\n1,1.5\n0.2,0\n" * 50, "losses.csv")
+    np.save("losses.npy", np.random.default_rng(0).exponential(size=(200, 2)))
     written("""
         bounds = ["fixed_tilt(0.5)"]
         n = 20
         delta = [0.3, 1e-4]
         trials = 20_001
-        worlds.table.losses = "losses.csv"
+        worlds.table.losses = "losses.npy"
     """)
     code = (
         "import jax, chernoff_lab as cl; from chernoff_lab.worlds import drawing;"
@@ -437,6 +464,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_counts_of_one_process(unbroken,
     written("WIDTH = 1 / 3", "sibling_of_mine.py")
     written("0.1,1\n1,1.5\n0.2,0\n" * 50, "losses.csv")
     small = 'bounds = ["mine.py:mine"]\nn = 9\ndelta = 0.3\nworlds.w.losses = "losses.csv"'
+    small += '\nmethod = "direct"'
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:

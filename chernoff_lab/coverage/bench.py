@@ -1,11 +1,12 @@
-"""The three kinds of work in a measurement: solving exactly, aiming a tilted run, and counting."""
+"""The three kinds of work in a measurement: solving at one go, aiming a tilt, and counting."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from chernoff_lab.coverage.counter import Counter
-from chernoff_lab.coverage.exact import exact_chances
+from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.replay import Trial
 from chernoff_lab.coverage.tally import Tally
@@ -36,9 +37,9 @@ class Draws:
 class Bench:
     """Does the work here and now. A study's benches remember it, or send it to a cluster."""
 
-    def solve(self, judge: Judge, cheap: bool) -> list[float]:
-        """The probability of each outcome. Raises `Unavailable` if that is out of reach."""
-        return exact_chances(judge, cheap)
+    def solve(self, work: Callable[..., Estimate], judge: Judge, *arguments: Any) -> Estimate:
+        """Work that comes whole, as an exact sum does. Raises `Unavailable` if out of reach."""
+        return work(judge, *arguments)
 
     def aim(self, judges: Sequence[Judge], seed: int) -> tuple[Proposal, list[float]]:
         """A proposal, and each judge's limit on a violation's weight. Or raises `Unavailable`."""

@@ -9,6 +9,7 @@ from chernoff_lab.coverage import estimate as estimates
 from chernoff_lab.coverage.bench import Bench, Draws
 from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Budget, Progress, Run
 from chernoff_lab.coverage.estimate import Estimate
+from chernoff_lab.coverage.exact import exact_chances
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.report import Report
 from chernoff_lab.coverage.tally import Tally
@@ -39,6 +40,10 @@ class Options:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}.")
         object.__setattr__(self, "seed", checks.whole("seed", self.seed, 0, 2**64))
         checks.require("confidence", self.confidence, lambda x: (x >= 0.5) & (x < 1), "in [0.5, 1)")
+
+
+def _exactly(judge: Judge, cheap: bool) -> Estimate:
+    return estimates.from_chances(exact_chances(judge, cheap))
 
 
 class Measurement:
@@ -82,8 +87,8 @@ class Measurement:
         for judge in self.judges:
             self.options.progress("exact", 0, None)
             try:
-                chances = self.options.bench.solve(judge, cheap=self.options.method == "auto")
-                self._exact[judge] = estimates.from_chances(chances)
+                cheap = self.options.method == "auto"
+                self._exact[judge] = self.options.bench.solve(_exactly, judge, cheap)
             except Unavailable as reason:
                 self._insist_on_exact(judge, reason)
 

@@ -21,6 +21,12 @@ MOST_TRIALS = 2**40
 _MOST_ATTEMPTS = 255
 
 
+def _high_word(a: Array, b: Array) -> Array:
+    if jax.sharding.get_abstract_mesh().manual_axes:  # XLA cannot compile mulhi under shard_map
+        return (a.astype(jnp.uint64) * b >> 32).astype(jnp.uint32)
+    return jax.lax.mulhi(a, b)
+
+
 def philox(key: Array, counter: tuple[Numbers, ...]) -> list[Array]:
     """Four random words for each counter of four words."""
     a, b, c, d = jnp.broadcast_arrays(*(jnp.asarray(word).astype(jnp.uint32) for word in counter))
@@ -28,9 +34,9 @@ def philox(key: Array, counter: tuple[Numbers, ...]) -> list[Array]:
     k0, k1 = jnp.asarray(key)
     for _ in range(10):
         a, b, c, d = (
-            jax.lax.mulhi(c, second) ^ b ^ k0,
+            _high_word(c, second) ^ b ^ k0,
             c * second,
-            jax.lax.mulhi(a, first) ^ d ^ k1,
+            _high_word(a, first) ^ d ^ k1,
             a * first,
         )
         k0, k1 = k0 + np.uint32(0x9E3779B9), k1 + np.uint32(0xBB67AE85)
@@ -95,8 +101,8 @@ class Noise:
         upper, lower = self.word(), self.word()
         scale = jnp.full_like(upper, count)
         middle = upper * scale
-        carry = middle + jax.lax.mulhi(lower, scale) < middle
-        return (jax.lax.mulhi(upper, scale) + carry).astype(jnp.int32)
+        carry = middle + _high_word(lower, scale) < middle
+        return (_high_word(upper, scale) + carry).astype(jnp.int32)
 
     def exponential(self) -> Array:
         """Standard exponential, with 64 bits in each tail and float32's relative precision."""

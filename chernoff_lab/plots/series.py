@@ -96,7 +96,7 @@ def draw_probabilities(
     ax.vlines(at[seen], lower[seen], upper[seen], colour, linewidth=0.6)
     limited, never = ~seen & (upper > 0), upper == 0
     if limited.any():
-        hollow = style | {"marker": "v", "markerfacecolor": "white", "linewidth": 0.5}
+        hollow: Any = style | {"marker": "v", "markerfacecolor": "white", "linewidth": 0.5}
         ax.plot(at, np.where(limited, upper, np.nan), gid="limit", **hollow)
     if never.any():
         floor = np.full(never.sum(), 0.025)

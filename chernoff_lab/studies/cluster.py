@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from chernoff_lab.coverage.bench import Bench, Draws
+from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.coverage.verify import judge_for
@@ -33,8 +34,8 @@ def _unpacked(parcel: bytes) -> Any:
 
 @functools.lru_cache(32)
 def _judge(world: bytes, recipe: bytes) -> Judge:
-    bound, rule, n, delta = _unpacked(recipe)
-    return judge_for(bound, _unpacked(world), n, delta, rule, check_assumptions=False)
+    bound, *setting = _unpacked(recipe)
+    return judge_for(bound, _unpacked(world), *setting)
 
 
 def _task(
@@ -45,8 +46,8 @@ def _task(
     return work([_judge(world, recipe) for recipe in recipes], *arguments)
 
 
-def _solve(judges: list[Judge], cheap: bool) -> list[float]:
-    return Bench().solve(judges[0], cheap)
+def _solve(judges: list[Judge], work: Callable[..., Estimate], *arguments: Any) -> Estimate:
+    return work(*judges, *arguments)
 
 
 def _count(judges: list[Judge], draws: Draws, start: int, stop: int, seconds: float) -> list[Tally]:
@@ -64,8 +65,9 @@ class Cluster(Bench):
     threads = 32
     """The measurements to keep going at once."""
 
-    def __init__(self, client: Any) -> None:
-        self.client, self._lock = client, threading.Lock()
+    def __init__(self, client: Any, check_assumptions: bool) -> None:
+        self.client, self.check_assumptions = client, check_assumptions
+        self._lock = threading.Lock()
         self._worlds: dict[World, Any] = {}
         self.platform = self._result(client.submit(platform, pure=False))
         ours = platform() | {"device": self.platform["device"]}
@@ -73,11 +75,12 @@ class Cluster(Bench):
             raise Halted(f"The workers need the versions used here, {ours}, not {self.platform}")
 
     def _submit(self, work: Callable[..., Any], judges: Sequence[Judge], *arguments: Any) -> Any:
-        world = judges[0].world
+        (world, n), checked = judges[0].stated, self.check_assumptions
         with self._lock, _own_modules_by_value() as pack:
             # The lab tells its own rules by identity, so those travel by name.
             rules = [j.rule.name if NAMED.get(j.rule.name) is j.rule else j.rule for j in judges]
-            recipes = [pack((j.bound, r, j.n, j.delta)) for j, r in zip(judges, rules, strict=True)]
+            pairs = zip(judges, rules, strict=True)
+            recipes = [pack((judge.bound, n, judge.delta, rule, checked)) for judge, rule in pairs]
             try:
                 if world not in self._worlds:  # a task's result, unlike scattered data, is remade
                     self._worlds[world] = self.client.submit(bytes, pack(world), pure=False)
@@ -97,8 +100,8 @@ class Cluster(Bench):
                 raise
             raise Halted("The scheduler was lost") from error
 
-    def solve(self, judge: Judge, cheap: bool) -> list[float]:
-        return self._result(self._submit(_solve, [judge], cheap))
+    def solve(self, work: Callable[..., Estimate], judge: Judge, *arguments: Any) -> Estimate:
+        return self._result(self._submit(_solve, [judge], work, *arguments))
 
     def aim(self, judges: Sequence[Judge], seed: int) -> tuple[Proposal, list[float]]:
         return self._result(self._submit(Bench().aim, judges, seed))
@@ -136,7 +139,7 @@ def _own_modules_by_value() -> Iterator[Callable[[Any], bytes]]:
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[Cluster]:
+def connected(scheduler: Any, check_assumptions: bool) -> Iterator[Cluster]:
     """`scheduler` is an address, or one of Dask's clusters."""
     try:
         from distributed import Client
@@ -147,4 +150,4 @@ def connected(scheduler: Any) -> Iterator[Cluster]:
     except OSError as error:
         raise ValueError(f"No scheduler answers at {scheduler}: {error}.") from None
     with client:
-        yield Cluster(client)
+        yield Cluster(client, check_assumptions)

@@ -19,24 +19,25 @@ _LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r'\texttt{"}'},
     **{"≤": r"$\leq$", "≥": r"$\geq$", "−": "$-$", "√": r"$\surd$", "∞": r"$\infty$"},
 }
-_NUMBERS = ("n", "δ", "probability", "interval")
+_NUMBERS = ("n", "δ", "estimate", "interval")
 
 
 def summary(frame: pd.DataFrame) -> pd.DataFrame:
     """The settings, verdict and evidence of each cell, as text."""
 
     def evidence(row: dict[str, Any]) -> tuple[str, str]:
-        if pd.isna(row.get("probability")):
+        if pd.isna(row.get("lower")):
             return "", ""
-        if row["lower"] == row["upper"]:
-            return f"{row['probability']:.3g}", ""
-        estimate = f"{row['probability']:.3g}" if row["probability"] else "none seen"
-        return estimate, f"[{row['lower']:.3g}, {row['upper']:.3g}]"
+        interval = "[{lower:.3g}, {upper:.3g}]".format(**row) * (row["lower"] != row["upper"])
+        if pd.isna(row["probability"]):  # a claim in expectation, or a lemma
+            return f"mean {row['mean']:.3g}", interval
+        unseen = interval and not row["probability"]
+        return "none seen" if unseen else f"{row['probability']:.3g}", interval
 
     table = frame.reindex(columns=[*settings_of(frame), "verdict", "method"]).astype(object)
     table = table.map(shown).rename(columns={"delta": "δ"})
     pairs = [evidence(row) for row in frame.to_dict("records")]
-    table[["probability", "interval"]] = pd.DataFrame(pairs, table.index, ["a", "b"])
+    table[["estimate", "interval"]] = pd.DataFrame(pairs, table.index, ["a", "b"])
     return table
 
 
@@ -63,9 +64,10 @@ def _escaped(text: str) -> str:
 
 
 def _typeset(text: str) -> str:
-    if not re.search(r"\d", text):
+    if not re.search(r"\d|inf", text):
         return text
-    return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text) + "$"
+    text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text).replace("inf", r"\infty")
+    return f"${text}$".replace("$mean ", "mean $")
 
 
 def to_latex(frame: pd.DataFrame) -> str:

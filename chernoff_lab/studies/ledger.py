@@ -8,12 +8,13 @@ never a verdict, whose limits depend on how many cells the study has now.
 import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from chernoff_lab.coverage.bench import Bench, Draws
 from chernoff_lab.coverage.budget import Progress
+from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.laws.law import Unavailable
@@ -21,13 +22,14 @@ from chernoff_lab.studies.keys import digest
 from chernoff_lab.studies.store import Store
 from chernoff_lab.worlds.tilting import Proposal
 
+Value = TypeVar("Value")
+
 _SAVE_SECONDS = 1.0
 """Tallies are saved this often, or after a hundredth of a count's time so far if that is longer."""
 
 
-def _tally_from(stored: Mapping[str, Any]) -> Tally:
-    fields: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
-    return Tally(**fields)
+def _restored(kind: type[Value], stored: Mapping[str, Any]) -> Value:
+    return kind(**{name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()})
 
 
 class Ledger(Bench):
@@ -54,9 +56,10 @@ class Ledger(Bench):
             raise Unavailable(stored["unavailable"])
         return stored["answer"]
 
-    def solve(self, judge: Judge, cheap: bool) -> list[float]:
-        key = self._key([judge], "solve", cheap)
-        return self._remembered(key, lambda: self.bench.solve(judge, cheap))
+    def solve(self, work: Callable[..., Estimate], judge: Judge, *arguments: Any) -> Estimate:
+        key = self._key([judge], "solve", work, arguments)
+        stored = self._remembered(key, lambda: vars(self.bench.solve(work, judge, *arguments)))
+        return _restored(Estimate, stored)
 
     def aim(self, judges: Sequence[Judge], seed: int) -> tuple[Proposal, list[float]]:
         def work() -> Any:
@@ -73,7 +76,7 @@ class Ledger(Bench):
         while True:
             for judge, key in keys.items():
                 while stored := self.store.tally(key, start + totals[judge].trials, stop):
-                    totals[judge] += _tally_from(stored)
+                    totals[judge] += _restored(Tally, stored)
             first, *others = sorted({start + total.trials for total in totals.values()})
             if first == stop:
                 break

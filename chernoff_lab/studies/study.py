@@ -16,8 +16,8 @@ from chernoff_lab.bounds.assume import AssumptionError
 from chernoff_lab.coverage.bench import Bench
 from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Progress
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.measurement import SLACK_TRIALS, Measurement, Options
-from chernoff_lab.coverage.verify import options_from
+from chernoff_lab.coverage.measurement import SLACK_TRIALS, Options
+from chernoff_lab.coverage.verify import measurement_for, options_from
 from chernoff_lab.numerics import checks
 from chernoff_lab.studies.cluster import connected
 from chernoff_lab.studies.grid import Cell, check_size
@@ -56,7 +56,7 @@ class Study:
     cells: Sequence[Cell] = ()
     _: KW_ONLY
     title: str = "Study"
-    trials: int = DEFAULT_TRIALS
+    trials: int | None = None
     precision: float | None = None
     seed: int = 0
     method: str = "auto"
@@ -76,7 +76,10 @@ class Study:
         self.options(Bench())
 
     def options(self, bench: Bench) -> Options:
-        options = options_from(**{name: getattr(self, name) for name in _OPTIONS})
+        given = {name: getattr(self, name) for name in _OPTIONS}
+        if self.precision is not None and self.trials is None:
+            given["trials"] = DEFAULT_TRIALS  # and not a time limit, which would vary the counts
+        options = options_from(**given)
         slack_trials = checks.whole("slack_trials", self.slack_trials, 1, 10**5)
         return dataclasses.replace(options, bench=bench, slack_trials=slack_trials)
 
@@ -102,14 +105,17 @@ class Study:
         for cell in cells:
             try:
                 judge = cell.judge(self.check_assumptions)
-                shared[judge.depth][judge] = cell
+                shared[judge.draws][judge] = cell
             except Exception as error:
                 rows[cell] = _failed(error)
 
         def measured(judges: list[Judge]) -> list[Row]:
             try:
-                measurement = Measurement(judges, self.options(bench), len(self.cells))
+                measurement = measurement_for(judges, self.options(bench), len(self.cells))
                 measurement.run()
+                for judge, report in zip(judges, measurement.reports(), strict=True):
+                    if judge.bound.opaque and report.first_undecided is not None:
+                        report.replay(report.first_undecided)  # for its notes: tallies have no text
                 return [report.to_row() for report in measurement.reports()]
             except Exception as error:
                 row = _failed(error)
@@ -168,7 +174,9 @@ class Study:
         if taken := [x for x in _OUTPUTS if (folder / x).exists() > (folder / FILE).exists()]:
             raise ValueError(f"{folder} has a {taken[0]} that is no study's. Use another folder.")
         with ExitStack() as stack:
-            bench = Bench() if scheduler is None else stack.enter_context(connected(scheduler))
+            bench = Bench()
+            if scheduler is not None:
+                bench = stack.enter_context(connected(scheduler, self.check_assumptions))
             where, store = getattr(bench, "platform", platform()), Store(folder, create=True)
             progress("cells", 0, len(self.cells))
             for more in self._rows(store, bench, where, progress):

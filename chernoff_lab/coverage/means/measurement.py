@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from chernoff_lab.coverage.budget import DEFAULT_TRIALS
-from chernoff_lab.coverage.counter import Counter
+from chernoff_lab.coverage.bench import Draws
+from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Budget
 from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.kinds import ExpectationJudge, LemmaJudge
@@ -26,6 +26,13 @@ def exact_mean(judge: Judge, cheap: bool) -> Estimate:
     return expectation.exactly(judge, cheap)
 
 
+def _sampled(judge: Judge, budget: Budget, seed: int, error: float, tilted: bool) -> Estimate:
+    if isinstance(judge, LemmaJudge):
+        return moment.sampled(judge, budget.trials, seed, error, tilted, lambda: not budget.expired)
+    assert isinstance(judge, ExpectationJudge)
+    return expectation.sampled(judge, budget.trials, seed, error, lambda: not budget.expired)
+
+
 class MeanMeasurement(Measurement):
     def __init__(
         self, judges: Sequence[Judge], options: Options, cells: int, pooled: bool = False
@@ -43,7 +50,8 @@ class MeanMeasurement(Measurement):
             if self.options.method in ("auto", "exact"):
                 self.options.progress("exact", 0, None)
                 try:
-                    self._results[judge] = exact_mean(judge, self.options.method == "auto"), 0
+                    cheap = self.options.method == "auto"
+                    self._results[judge] = self.options.bench.solve(exact_mean, judge, cheap), 0
                     continue
                 except Unavailable as reason:
                     self._insist_on_exact(judge, reason)
@@ -59,14 +67,10 @@ class MeanMeasurement(Measurement):
             trials = min(_FIRST_LOOK * 4 ** (look - 1), most) if budget.sequential else most
             error = self.error / (look * (look + 1) if budget.sequential else 1)
             self.options.progress("averaging", self._results[judge][1], None)
-            proceed = (lambda: not budget.expired) if look > 1 else (lambda: True)
+            part = Budget(trials, deadline=budget.deadline if look > 1 else None)
             try:
-                if isinstance(judge, LemmaJudge):
-                    tilted = self.options.method != "direct"
-                    estimate = moment.sampled(judge, trials, seed, error, tilted, proceed)
-                else:
-                    assert isinstance(judge, ExpectationJudge)
-                    estimate = expectation.sampled(judge, trials, seed, error, proceed)
+                tilted = self.options.method != "direct"
+                estimate = self.options.bench.solve(_sampled, judge, part, seed, error, tilted)
             except TimeoutError:
                 return
             self._results[judge] = estimate, trials
@@ -75,9 +79,8 @@ class MeanMeasurement(Measurement):
 
     def _report(self, judge: Judge) -> Report:
         estimate, trials = self._results[judge]
-        counter = Counter(judge.sampler(self.options.seed), [judge])
         return Report.of(
-            *(judge, estimate, Tally(trials), (), counter),
+            *(judge, estimate, Tally(trials), (), Draws([judge], self.options.seed)),
             seed=self.options.seed,
             confidence=self.options.confidence,
             interrupted=not self.finished,
