@@ -60,6 +60,7 @@ def test_series_differ_without_colour(ax):
 def test_tightness_is_relative_within_each_setting(ax):
     cl.plots.tightness(CELLS, ax, relative_to="b")
     assert points(ax, marker="o") == [(10, 0.5), (1000, 4)]
+    assert {y for _, y in points(ax, label="b")} == {1}
     with pytest.raises(ValueError, match="relative_to must be one of"):
         cl.plots.tightness(CELLS, ax, relative_to="z")
 

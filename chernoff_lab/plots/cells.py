@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colors
+from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from chernoff_lab.plots.series import (
@@ -49,7 +49,9 @@ def failure(results: Any, ax: Axes | None = None, *, x: str = "delta") -> Axes:
         for index, delta in enumerate(frame.delta.unique()):
             ax.axhline(delta, label=None if index else "δ, the claim", **GUIDE)
     explain_marks(ax)
-    ax.set_ylim(top=min(ax.get_ylim()[1], 2))
+    # An interval may reach many decades lower than any estimate; it then runs off the plot.
+    least = min(np.nanmin(line.get_ydata(), initial=1) for line in ax.lines)
+    ax.set_ylim(max(ax.get_ylim()[0], least / 30), min(ax.get_ylim()[1], 2))
     ax.set_ylabel("failure probability")
     return legend(ax)
 
@@ -74,11 +76,16 @@ def tightness(
         ):  # each bound may have a scope of its own
             shared.remove("posterior")
         frame = frame.merge(base[[*shared, "slack"]], on=shared, suffixes=("", "_base"))
-        frame = frame.assign(slack=frame.slack / frame.slack_base)
+        frame = frame.assign(slack=frame.slack / frame.slack_base)[frame.bound != relative_to]
+        ax.axhline(1, label=relative_to, **GUIDE)
     frame = along(ax, frame, x)
     for index, (label, rows) in enumerate(series(frame, settings, x)):
         ax.plot(rows[x], rows.slack, label=label, markevery=spacing(len(rows)), **look(index))
-    ax.set_yscale(scale_for(frame.slack))
+    ax.set_yscale(scale_for(frame.slack, 20 if relative_to is None else 0))
+    if ax.get_yscale() == "log" and frame.slack.max() < 100 * frame.slack.min():
+        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_locator(ticker.NullLocator())
     ax.set_ylabel("median slack" if relative_to is None else f"slack / {relative_to}'s", **PLAIN)
     return legend(ax)
 
