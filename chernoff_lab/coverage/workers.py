@@ -1,5 +1,6 @@
 """Spreads a range of trials over threads, in tasks short enough to keep a run responsive."""
 
+import math
 import os
 import time
 from collections import deque
@@ -11,7 +12,8 @@ import jax
 
 Result = TypeVar("Result")
 
-_TASK_SECONDS = 0.15
+_TASK_SECONDS = 0.15, 1.0
+"""A task lasts eight times as long as the quickest, to hide its overhead; but within these."""
 
 
 def thread_count() -> int:
@@ -29,14 +31,16 @@ def in_order(
     if end - start <= unit:
         yield work(start, end)
         return
-    threads, size = thread_count(), unit
+    threads, size, quickest = thread_count(), unit, math.inf
     running: deque[Future[Result]] = deque()
 
     def timed(start: int, stop: int) -> Result:
-        nonlocal size
+        nonlocal size, quickest
         began = time.perf_counter()
         result = work(start, stop)
-        growth = min(_TASK_SECONDS / (time.perf_counter() - began), 16)
+        seconds = time.perf_counter() - began
+        quickest = min(quickest, seconds)
+        growth = min(min(max(8 * quickest, _TASK_SECONDS[0]), _TASK_SECONDS[1]) / seconds, 16)
         size = max(min(int((stop - start) * growth), most) // unit, 1) * unit
         return result
 

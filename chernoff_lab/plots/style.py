@@ -83,7 +83,9 @@ def scale_for(values: Any, span: float = 20) -> str:
     """Logarithmic for positive values that span more than a given factor."""
     values = np.asarray(values)
     numeric = values.size and values.dtype.kind in "iuf"
-    return "log" if numeric and values.min() > 0 and values.max() > span * values.min() else "linear"
+    return (
+        "log" if numeric and values.min() > 0 and values.max() > span * values.min() else "linear"
+    )
 
 
 def legend(ax: Axes) -> Axes:

@@ -2,28 +2,31 @@
 
 import dataclasses
 import functools
+import math
 import pickle
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from chernoff_lab.coverage.bench import Bench, Draws
 from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.coverage.verify import judge_for
+from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics.precision import float64
 from chernoff_lab.posteriors.rules import NAMED
-from chernoff_lab.studies.keys import is_installed, platform
+from chernoff_lab.studies.keys import platform
 from chernoff_lab.studies.store import Halted
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.tilting import Proposal
 
-_TASK_SECONDS = 1.0
+_TASK_SECONDS = 2.0
 
 
 @functools.lru_cache(4)
@@ -43,20 +46,22 @@ def _task(
 ) -> Any:
     if platform() != expected:
         raise Halted(f"The workers must be alike, and they differ: {expected} and {platform()}")
-    return work([_judge(world, recipe) for recipe in recipes], *arguments)
+    try:
+        return work([_judge(world, recipe) for recipe in recipes], *arguments)
+    except Unavailable as reason:  # an ordinary answer, which Dask would log as a failure
+        return reason
 
 
 def _solve(judges: list[Judge], work: Callable[..., Estimate], *arguments: Any) -> Estimate:
     return work(*judges, *arguments)
 
 
-def _count(judges: list[Judge], draws: Draws, start: int, stop: int, seconds: float) -> list[Tally]:
-    """Stops short after so many seconds, not counting those of compilation."""
-    stretches = Bench().count(dataclasses.replace(draws, judges=judges), start, stop)
-    tallies, deadline = next(stretches), time.monotonic() + seconds
-    while time.monotonic() < deadline and (more := next(stretches, None)):
-        tallies = [a + b for a, b in zip(tallies, more, strict=True)]
-    return tallies
+def _count(judges: list[Judge], draws: Draws, start: int, stop: int, first: bool) -> Any:
+    """The tallies, and how many trials would make a task of the right length."""
+    counter, began = dataclasses.replace(draws, judges=judges).counter, time.perf_counter()
+    tallies = counter.count(start, min(start + counter.unit, stop) if first else stop)
+    growth = min(_TASK_SECONDS / (time.perf_counter() - began), 64)
+    return tallies, math.ceil(tallies[0].trials * growth / counter.unit) * counter.unit
 
 
 class Cluster(Bench):
@@ -69,73 +74,64 @@ class Cluster(Bench):
         self.client, self.check_assumptions = client, check_assumptions
         self._lock = threading.Lock()
         self._worlds: dict[World, Any] = {}
-        self.platform = self._result(client.submit(platform, pure=False))
+        self._recipes = WeakKeyDictionary[Judge, bytes]()
+        self.platform = client.submit(platform, pure=False).result()
         ours = platform() | {"device": self.platform["device"]}
         if self.platform != ours:
             raise Halted(f"The workers need the versions used here, {ours}, not {self.platform}")
 
     def _submit(self, work: Callable[..., Any], judges: Sequence[Judge], *arguments: Any) -> Any:
-        (world, n), checked = judges[0].stated, self.check_assumptions
-        with self._lock, _own_modules_by_value() as pack:
-            # The lab tells its own rules by identity, so those travel by name.
-            rules = [j.rule.name if NAMED.get(j.rule.name) is j.rule else j.rule for j in judges]
-            pairs = zip(judges, rules, strict=True)
-            recipes = [pack((judge.bound, n, judge.delta, rule, checked)) for judge, rule in pairs]
-            try:
-                if world not in self._worlds:  # a task's result, unlike scattered data, is remade
-                    self._worlds[world] = self.client.submit(bytes, pack(world), pure=False)
-                common = work, self.platform, self._worlds[world], recipes
-                return self.client.submit(_task, *common, *arguments, pure=False)
-            except Exception as error:
-                if self.client.status == "running":
-                    raise
-                raise Halted("The scheduler was lost") from error
+        from chernoff_lab.studies.parcels import packed
 
-    @staticmethod
-    def _result(future: Any) -> Any:
+        world, n = judges[0].stated
+        with self._lock:
+            if world not in self._worlds:  # a task's result, unlike scattered data, can be remade
+                self._worlds[world] = self.client.submit(bytes, packed(world), pure=False)
+            for judge in set(judges) - set(self._recipes):
+                # The lab tells its own rules by identity, so those travel by name.
+                rule = judge.rule.name if NAMED.get(judge.rule.name) is judge.rule else judge.rule
+                recipe = judge.bound, n, judge.delta, rule, self.check_assumptions
+                self._recipes[judge] = packed(recipe)
+            common = work, self.platform, self._worlds[world], [self._recipes[j] for j in judges]
+        return self.client.submit(_task, *common, *arguments, pure=False)
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """Tells the loss of the cluster from an error in a cell."""
         try:
-            return future.result()
+            yield
         except Exception as error:
-            if future.status == "error":
+            if self.client.status == "running" and not isinstance(error, CancelledError):
                 raise
             raise Halted("The scheduler was lost") from error
 
+    def _done(self, work: Callable[..., Any], judges: Sequence[Judge], *arguments: Any) -> Any:
+        with self._watched():
+            result = self._submit(work, judges, *arguments).result()
+        if isinstance(result, Unavailable):
+            raise result
+        return result
+
     def solve(self, work: Callable[..., Estimate], judge: Judge, *arguments: Any) -> Estimate:
-        return self._result(self._submit(_solve, [judge], work, *arguments))
+        return self._done(_solve, [judge], work, *arguments)
 
     def aim(self, judges: Sequence[Judge], seed: int) -> tuple[Proposal, list[float]]:
-        return self._result(self._submit(Bench().aim, judges, seed))
+        return self._done(Bench().aim, judges, seed)
 
     def count(self, draws: Draws, start: int, stop: int) -> Iterator[list[Tally]]:
-        submit = functools.partial(
-            self._submit, _count, draws.judges, dataclasses.replace(draws, judges=())
-        )
-        yield (first := self._result(submit(start, stop, _TASK_SECONDS)))
-        # The first task has shown how many trials make a task of the right length.
-        size, running = first[0].trials, deque[Any]()
-        starts = deque(range(start + size, stop, size))
-        while starts or running:
-            room = 2 * sum(self.client.nthreads().values()) + 1  # workers come and go
-            while starts and len(running) < room:
-                begin = starts.popleft()
-                running.append(submit(begin, min(begin + size, stop), float("inf")))
-            yield self._result(running.popleft())
-
-
-@contextmanager
-def _own_modules_by_value() -> Iterator[Callable[[Any], bytes]]:
-    """A worker would not find the user's own modules, or worse, would find an old version."""
-    import cloudpickle
-
-    with ExitStack() as undo:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        for name, module in list(sys.modules.items()):
-            if name in registered or "." in name or is_installed(module):
-                continue
-            if getattr(module, "__name__", None) == name and not hasattr(module, "__path__"):
-                cloudpickle.register_pickle_by_value(module)
-                undo.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield cloudpickle.dumps
+        work = _count, draws.judges, dataclasses.replace(draws, judges=())
+        tallies, size = self._done(*work, start, stop, True)
+        start, running = start + tallies[0].trials, deque[Any]()
+        yield tallies
+        while start < stop or running:
+            with self._watched():
+                room = 2 * sum(self.client.nthreads().values()) + 1  # workers come and go
+                while start < stop and len(running) < room:
+                    end = min(start + size, stop)
+                    running.append(self._submit(*work, start, end, False))
+                    start = end
+                tallies, size = running.popleft().result()
+            yield tallies
 
 
 @contextmanager
