@@ -32,10 +32,17 @@ def figures(
         from chernoff_lab.studies.store import write_files
 
         plots.venue(venue)
-        studies = [study for study in map(read, files) if study.figures]
+        studies = []
+        for file in files:  # one that lacks a library, say, does not hold up the others
+            try:
+                if (study := read(file)).figures:
+                    studies.append(study)
+            except ValueError as error:
+                faults.append(str(error))
         if not (names := [name for study in studies for name in study.figures]):
             raise ValueError(
-                f"{source} has no study with a [figures.NAME] table. Run this in a clone of the "
+                "\n".join(faults)
+                or f"{source} has no study with a [figures.NAME] table. Run this in a clone of the "
                 "project, or name your own study."
             )
         if twice := [name for name in names if names.count(name) > 1]:

@@ -213,7 +213,8 @@ class Judge:
     def identity(self) -> Any:
         """All that the rulings depend on, apart from the world. It keys stored results."""
         bound, facts = self.bound, self._setting.facts
-        code = self.reading, self._shortcut and self._shortcut.key, self.rule.optimise
+        rule = self.rule.name, self.rule.optimise
+        code = self.reading, self._shortcut and self._shortcut.key, rule
         scope = bound.kind, self._replans, self.early, self.n, self.delta, facts.get("steps")
         box = bound.opaque and (bound.opaque, bound.arguments)
         return code, scope, box, facts["features"], self._setting.scheduled

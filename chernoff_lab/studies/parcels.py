@@ -4,6 +4,8 @@ import dataclasses
 import io
 import sys
 from contextlib import ExitStack
+from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -12,18 +14,26 @@ import equinox as eqx
 from chernoff_lab.studies.keys import is_installed
 
 
+def _catalogued(module: str, name: str) -> Any:
+    return getattr(getattr(import_module(module), name, None), "recipe", None)
+
+
 class _Packer(cloudpickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
-        recipe = super().reducer_override(item)
-        if isinstance(item, type) and issubclass(item, eqx.Module) and recipe is not NotImplemented:
+        if isinstance(item, FunctionType) and str(item.__module__).startswith("chernoff_lab."):
+            name = item.__module__, item.__name__
+            if _catalogued(*name) is item:  # the lab knows some of its bounds by their recipes
+                return _catalogued, name
+        parts = super().reducer_override(item)
+        if isinstance(item, type) and issubclass(item, eqx.Module) and parts is not NotImplemented:
             # A class is made empty and then filled, but a law must know its fields when it is made.
             fields = {
                 field.name: dataclasses.field(metadata=dict(field.metadata), kw_only=True)
                 for field in dataclasses.fields(item)
             }
-            namespace = recipe[1][3]
+            namespace = parts[1][3]
             namespace |= fields | {"__annotations__": dict.fromkeys(fields, object)}
-        return recipe
+        return parts
 
 
 def packed(item: Any) -> bytes:

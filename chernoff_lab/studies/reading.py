@@ -91,9 +91,11 @@ def read(path: str | os.PathLike[str]) -> Study:
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = source.split("\n")[int(at[1]) - 1] if at else source.rstrip().rpartition("\n")[2]
         raise ValueError(
-            f"{path} is not TOML: {error}. Text goes in straight quotes, with / in paths; lists go "
-            "in [brackets]; and numbers look like 0.05, 1000 or 1e6."
+            f"{path} is not TOML: {error}, in {line!r:.100}. Text goes in straight quotes, with / "
+            "in paths; lists go in [brackets]; and numbers look like 0.05, 1000 or 1e6."
         ) from None
 
     mistakes = list(_between_sections(given))
