@@ -145,6 +145,30 @@ def test_two_hundred_cells_compile_no_more_than_one():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
+def test_programs_are_dropped_only_when_mappings_run_out(monkeypatch):
+    cleared, study = [], Study(grid(TILTS, GAUSSIANS, [50, 100]), method="direct", trials=100)
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
+    for limit, times in ((10**6, 0), (10, 2 * (sys.platform == "linux"))):
+        monkeypatch.setattr("chernoff_lab.numerics.programs._MOST_MAPPINGS", limit)
+        study.run("out")
+        assert len(cleared) == times
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ((TILTS, GAUSSIANS, 0), "n must be"),
+        ((TILTS, GAUSSIANS, 10, [0.1, 2]), "delta must be"),
+        ((TILTS, GAUSSIANS.law, 10), "not a world"),
+        (("seeger", GAUSSIANS, 10), "not a bound"),
+        ((TILTS, GAUSSIANS, 10, 0.1, "best"), "posterior must be"),
+    ],
+)
+def test_a_grid_is_checked_before_it_runs(setting, message):
+    with pytest.raises(ValueError, match=message):
+        grid(*setting)
+
+
 def test_a_cell_that_raises_is_recorded_and_the_rest_go_on(run):  # noqa: F811
     written(MINE, "mine.py")
     text = """

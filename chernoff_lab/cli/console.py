@@ -2,6 +2,7 @@
 
 import enum
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -58,13 +59,14 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     with progress.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        tasks = {"compiling": bar.add_task("compiling", total=None)}
+        tasks, lock = {"compiling": bar.add_task("compiling", total=None)}, threading.Lock()
 
         def update(stage: str, done: int, total: int | None) -> None:
-            if stage not in tasks:
-                for old in [name for name in tasks if name != "cells"]:  # a study's bar stays
-                    bar.remove_task(tasks.pop(old))
-                tasks[stage] = bar.add_task(stage, total=total)
-            bar.update(tasks[stage], completed=done, total=total)
+            with lock:
+                if stage not in tasks:
+                    for old in tasks.keys() - {"cells"}:  # a study's own bar stays
+                        bar.remove_task(tasks.pop(old))
+                    tasks[stage] = bar.add_task(stage, total=total)
+                bar.update(tasks[stage], completed=done, total=total)
 
         yield update

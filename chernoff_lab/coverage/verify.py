@@ -67,6 +67,27 @@ def checked_bound(bound: Bound) -> Bound:
     return bound
 
 
+def checked_world(world: World) -> World:
+    if not isinstance(world, World):
+        hint = (
+            "cl.worlds.Independent(law)"
+            if isinstance(world, Law)
+            else "cl.worlds.LossTable(losses)"
+        )
+        raise ValueError(f"A {type(world).__name__} is not a world. Use, for example, {hint}.")
+    return world
+
+
+def checked_delta(delta: float) -> float:
+    if np.ndim(delta):
+        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
+    return float(checks.probability("delta", delta))
+
+
+def checked_n(n: int) -> int:
+    return checks.whole("n", n, 1, MOST_N)
+
+
 def judge_for(
     bound: Bound,
     world: World,
@@ -76,22 +97,11 @@ def judge_for(
     check_assumptions: bool,
     strict: bool = False,
 ) -> Judge:
-    checked_bound(bound)
-    if not isinstance(world, World):
-        hint = (
-            "cl.worlds.Independent(law)"
-            if isinstance(world, Law)
-            else "cl.worlds.LossTable(losses)"
-        )
-        raise ValueError(f"A {type(world).__name__} is not a world. Use, for example, {hint}.")
-    if np.ndim(delta):
-        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
-    delta = checks.probability("delta", delta)
+    bound, world, delta = checked_bound(bound), checked_world(world), checked_delta(delta)
     rule = as_rule(bound.posterior if posterior is None else posterior)
     judge = BoxJudge if bound.opaque else _JUDGES[bound.kind]
     judge = next((own for kind, own in _WORLDS.items() if isinstance(world, kind)), judge)
-    n = checks.whole("n", n, 1, MOST_N)
-    return judge(bound, rule, world, n, float(delta), check_assumptions, strict)
+    return judge(bound, rule, world, checked_n(n), delta, check_assumptions, strict)
 
 
 def measurement_for(

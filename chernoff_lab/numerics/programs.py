@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -49,6 +50,16 @@ def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
 def _layout(arguments: Any) -> Hashable:
     leaves, structure = jax.tree.flatten(arguments)
     return structure, *((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
+
+
+_MOST_MAPPINGS = 40_000
+
+
+def make_room() -> None:
+    """Drops what `jit` has compiled, and keeps for every shape, if mappings are running out."""
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > _MOST_MAPPINGS:
+        jax.clear_caches()
 
 
 class _Slot:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from chernoff_lab.worlds import World
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Check:
@@ -30,11 +28,3 @@ class Check:
         headline = f"{self.name}: {'passed' if self.passed else 'FAILED'}; {self.summary}"
         rows = self.table.to_string(index=False, max_rows=16, float_format="{:.5g}".format)
         return headline if self.table.empty else f"{headline}\n{rows}"
-
-
-def checked_world(world: World) -> World:
-    if not isinstance(world, World):
-        raise ValueError(
-            f"A {type(world).__name__} is not a world. Use cl.worlds.Independent(law)."
-        )
-    return world

@@ -10,12 +10,13 @@ from jax import Array
 
 from chernoff_lab.bounds.envelope import Excess, excess_over
 from chernoff_lab.coverage.counter import drawn
+from chernoff_lab.coverage.verify import checked_world
 from chernoff_lab.laws import Law
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.legendre import transform
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.numerics.programs import program
-from chernoff_lab.proof.check import Check, checked_world
+from chernoff_lab.proof.check import Check
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Depth
 from chernoff_lab.worlds.posterior import Posterior

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from chernoff_lab.coverage.verify import checked_world
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
-from chernoff_lab.proof.check import Check, checked_world
+from chernoff_lab.proof.check import Check
 from chernoff_lab.proof.survival import (
     MOST_LEVELS,
     Effort,

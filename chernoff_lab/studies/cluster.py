@@ -20,6 +20,7 @@ from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.coverage.verify import judge_for
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics.precision import float64
+from chernoff_lab.numerics.programs import make_room
 from chernoff_lab.posteriors.rules import NAMED
 from chernoff_lab.studies.keys import platform
 from chernoff_lab.studies.store import Halted
@@ -37,6 +38,7 @@ def _unpacked(parcel: bytes) -> Any:
 
 @functools.lru_cache(32)
 def _judge(world: bytes, recipe: bytes) -> Judge:
+    make_room()
     bound, *setting = _unpacked(recipe)
     return judge_for(bound, _unpacked(world), *setting)
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from chernoff_lab.plots.series import settings_of, shown
-
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _NOT_TEXT = re.compile(rf"[\W\d]|(true|false)\s*$|({_MONTHS})[a-z]*\W*\d[\W\d]*$", re.IGNORECASE)
@@ -24,6 +22,7 @@ _NUMBERS = ("n", "δ", "estimate", "interval")
 
 def summary(frame: pd.DataFrame) -> pd.DataFrame:
     """The settings, verdict and evidence of each cell, as text."""
+    from chernoff_lab.plots.series import settings_of, shown
 
     def evidence(row: dict[str, Any]) -> tuple[str, str]:
         if pd.isna(row.get("lower")):

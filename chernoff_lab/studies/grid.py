@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.verify import judge_for
+from chernoff_lab.coverage.verify import (
+    checked_bound,
+    checked_delta,
+    checked_n,
+    checked_world,
+    judge_for,
+)
 from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.worlds import World
 
@@ -79,20 +85,17 @@ def grid(
     """The cells of a study. Without `posteriors`, each bound is tested in its own scope."""
     named = _labelled("worlds", worlds, lambda x: "varied" if isinstance(x, Varied) else str(x))
     places = [
-        ({"world": name, **parameters}, world)
+        ({"world": name, **parameters}, checked_world(world))
         for name, each in named
         for parameters, world in (each.worlds if isinstance(each, Varied) else [({}, each)])
     ]
     rules = _labelled("posteriors", posteriors, lambda x: x and as_rule(x).name)
-    axes = _labelled("bounds", bounds), places, rules, listed("n", n), listed("delta", delta)
+    claims = [(name, checked_bound(bound)) for name, bound in _labelled("bounds", bounds)]
+    sizes, chances = map(checked_n, listed("n", n)), map(checked_delta, listed("delta", delta))
+    axes = claims, places, rules, list(sizes), list(chances)
     check_size(*map(len, axes))
-    return [
-        Cell(
-            {"bound": name, **place, "n": size, "delta": chance}
-            | ({} if rule is None else {"posterior": rule_name}),
-            *(bound, world, rule),
-        )
-        for (name, bound), (place, world), (rule_name, rule), size, chance in itertools.product(
-            *axes
-        )
-    ]
+    cells = []
+    for (name, bound), (place, world), (scope, rule), size, chance in itertools.product(*axes):
+        labels = {"bound": name, **place, "n": size, "delta": chance}
+        cells.append(Cell(labels | ({"posterior": scope} if scope else {}), bound, world, rule))
+    return cells

@@ -20,8 +20,7 @@ from pydantic import (
 
 from chernoff_lab import plots
 from chernoff_lab.coverage.report import Report
-from chernoff_lab.coverage.verify import MOST_N, options_from
-from chernoff_lab.numerics import checks
+from chernoff_lab.coverage.verify import checked_delta, checked_n, options_from
 from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.studies import specs
 from chernoff_lab.studies.grid import Varied, listed, vary
@@ -105,14 +104,6 @@ def _option(name: str, kind: type) -> Any:
     return AfterValidator(check) if kind is str else _number(check)
 
 
-def _size(value: Any) -> int:
-    return checks.whole("n", value, 1, MOST_N)
-
-
-def _delta(value: Any) -> float:
-    return float(checks.probability("delta", value))
-
-
 def _parameter(name: str) -> str:
     if name in _COLUMNS or not name.isidentifier():
         raise ValueError(f"{name!r} must be one word, and not a column of the results. Rename it.")
@@ -139,8 +130,8 @@ def _named(build: Callable[[Any, ValidationInfo], Any]) -> Any:
 Name = Annotated[str, Field(pattern=r"^\w[\w-]{0,99}$")]
 Bounds: Any = _named(_bound)
 Posteriors: Any = _named(_posterior)
-Sizes: Any = _several(Annotated[int, _number(_size)], _sizes)
-Deltas: Any = _several(Annotated[float, _number(_delta)])
+Sizes: Any = _several(Annotated[int, _number(checked_n)], _sizes)
+Deltas: Any = _several(Annotated[float, _number(checked_delta)])
 Choices: Any = _several(int | float | str)
 
 

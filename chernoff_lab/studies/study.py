@@ -19,6 +19,7 @@ from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.measurement import SLACK_TRIALS, Options
 from chernoff_lab.coverage.verify import measurement_for, options_from
 from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.programs import make_room
 from chernoff_lab.studies.cluster import connected
 from chernoff_lab.studies.grid import Cell, check_size
 from chernoff_lab.studies.keys import digest, platform
@@ -43,6 +44,12 @@ def _failed(error: Exception) -> Row:
     if isinstance(error, AssumptionError):
         return {"verdict": "not applicable", "notes": str(error)}
     return {"verdict": "error", "notes": f"{type(error).__name__}: {error}"}
+
+
+def _columns(table: "pd.DataFrame") -> dict[str, list[Any]]:
+    if not hasattr(table, "columns"):
+        raise ValueError(f"It must return a DataFrame, got {table!r:.60}.")
+    return table.reset_index([name for name in table.index.names if name]).to_dict("list")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,11 +102,12 @@ class Study:
         """The cells of each world and n, which can share draws."""
         groups = defaultdict(list)
         for cell in self.cells:
-            groups[id(cell.world), repr(cell.labels["n"])].append(cell)
+            groups[id(cell.world), cell.labels["n"]].append(cell)
         return list(groups.values())
 
     def measure(self, cells: Sequence[Cell], bench: Bench) -> dict[Cell, Row]:
         """The rows of one group's cells. What one of them raises does not stop the others."""
+        make_room()
         rows: dict[Cell, Row] = {}
         shared: dict[Any, dict[Judge, Cell]] = defaultdict(dict)
         for cell in cells:
@@ -148,7 +156,7 @@ class Study:
         for name, make in self.tables.items():
             key = digest(platform(), make)
             try:
-                tables[name] = store.answer(key) or store.keep_answer(key, make().to_dict("list"))
+                tables[name] = store.answer(key) or store.keep_answer(key, _columns(make()))
             except Exception as error:
                 problems.append(f"The table {name} raised {_failed(error)['notes']}")
         return tables
@@ -183,6 +191,7 @@ class Study:
                 rows |= more
                 progress("cells", len(rows), len(self.cells))
 
+        progress("tables and figures", 0, None)
         about = {"title": self.title, "format": FORMAT, **where, "problems": []}
         about |= {name: getattr(self, name) for name in (*_OPTIONS, "slack_trials", "source")}
         about |= {"check_assumptions": self.check_assumptions, "file": self.file and self.file.name}
