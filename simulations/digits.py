@@ -44,7 +44,8 @@ def train(key, examples, decay):
     return jax.lax.fori_loop(0, 1500, step, (network, adam.init(network)))[0]
 
 
-def main(trials=20_000, seeds=4):
+def trained(seeds=4):
+    """For each way of training: its name, its networks' world, and their training losses."""
     images, labels = load_digits(return_X_y=True)
     rng = np.random.default_rng(0)
     seen, held_out = ((images[i] / 16, labels[i]) for i in np.split(rng.permutation(1797), [600]))
@@ -53,13 +54,18 @@ def main(trials=20_000, seeds=4):
         "L2": (seen, 0.002),
         "random labels": ((seen[0], rng.permutation(seen[1])), 0.0),
     }
-    worlds, rows = {}, {}
     for name, (examples, decay) in recipes.items():
         networks = [train(jax.random.key(seed), examples, decay) for seed in range(seeds)]
-        worlds[name] = world = cl.worlds.FromLoss(log_loss, networks, held_out)
-        law = world.law
+        fits = [log_loss(network, examples).mean() for network in networks]
+        yield name, cl.worlds.FromLoss(log_loss, networks, held_out), fits
+
+
+def main(trials=20_000, seeds=4):
+    worlds, rows = {}, {}
+    for name, world, fits in trained(seeds):
+        worlds[name], law = world, world.law
         rows[name] = {
-            "training loss": [log_loss(network, examples).mean() for network in networks],
+            "training loss": fits,
             "risk": law.mean,
             "variance": law.variance,
             "‖θ‖²": world.features["squared_norm"],
