@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colors, ticker
+from matplotlib import colors
 from matplotlib.axes import Axes
 
 from chernoff_lab.plots.series import (
@@ -17,7 +17,7 @@ from chernoff_lab.plots.series import (
     spacing,
     table_of,
 )
-from chernoff_lab.plots.style import GUIDE, PLAIN, axes, legend, look, scale_for
+from chernoff_lab.plots.style import GUIDE, PLAIN, axes, legend, look, scale_for, tick_plainly
 
 _MAP_DECADES = 2
 
@@ -82,10 +82,7 @@ def tightness(
     for index, (label, rows) in enumerate(series(frame, settings, x)):
         ax.plot(rows[x], rows.slack, label=label, markevery=spacing(len(rows)), **look(index))
     ax.set_yscale(scale_for(frame.slack, 20 if relative_to is None else 0))
-    if ax.get_yscale() == "log" and frame.slack.max() < 100 * frame.slack.min():
-        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_locator(ticker.NullLocator())
+    tick_plainly(ax.yaxis, frame.slack, (1, 1.5, 2, 3, 5, 7))
     ax.set_ylabel("median slack" if relative_to is None else f"slack / {relative_to}'s", **PLAIN)
     return legend(ax)
 

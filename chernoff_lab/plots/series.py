@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from chernoff_lab.plots.style import PLAIN, scale_for
+from chernoff_lab.plots.style import PLAIN, scale_for, tick_plainly
 
 _SYMBOLS = {"n": "$n$", "delta": r"$\delta$"}
 _NAMES = ("bound", "world", "posterior")
@@ -70,6 +70,7 @@ def along(ax: Axes, frame: pd.DataFrame, x: str, scale: str | None = None) -> pd
     ax.set_xlabel(_SYMBOLS.get(x, x), **({} if x in _SYMBOLS else PLAIN))
     if pd.api.types.is_numeric_dtype(frame[x]):
         ax.set_xscale(scale or scale_for(frame[x]))
+        tick_plainly(ax.xaxis, frame[x])
         if len(values := frame[x].unique()) <= _MOST_TICKS:
             ax.set_xticks(values, list(map(shown, values)))
             ax.set_xticks([], minor=True)

@@ -5,7 +5,9 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.transforms import ScaledTranslation
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -86,6 +88,14 @@ def scale_for(values: Any, span: float = 20) -> str:
     return (
         "log" if numeric and values.min() > 0 and values.max() > span * values.min() else "linear"
     )
+
+
+def tick_plainly(axis: Axis, values: Any, steps: tuple[float, ...] = (1, 2, 5)) -> None:
+    """A log axis of under two decades gets plain numbers, which unlike powers do not collide."""
+    if axis.get_scale() == "log" and values.max() < 100 * values.min():
+        axis.set_major_locator(ticker.LogLocator(subs=steps))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(ticker.NullLocator())
 
 
 def legend(ax: Axes) -> Axes:
