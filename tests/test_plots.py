@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
-from test_cli import run  # noqa: F401
 
 import chernoff_lab as cl
 from chernoff_lab.coverage.bench import Bench
@@ -111,7 +110,7 @@ def test_each_committed_figure_can_be_drawn_from_the_numbers_beside_it(file, ax)
             assert panel.plot(rows, ax.figure.add_subplot(), **panel.options).has_data()
 
 
-def test_the_figures_command_draws_from_stored_results(run, monkeypatch):  # noqa: F811
+def test_the_figures_command_draws_from_stored_results(run, monkeypatch):
     Path("simulations").mkdir()
     Path("simulations/wald.toml").write_text("""
         bounds = ["wald"]

@@ -24,7 +24,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from test_cli import run  # noqa: F401
 
 import chernoff_lab as cl
 from chernoff_lab.coverage.bench import Bench, Draws
@@ -169,7 +168,7 @@ def test_a_grid_is_checked_before_it_runs(setting, message):
         grid(*setting)
 
 
-def test_a_cell_that_raises_is_recorded_and_the_rest_go_on(run):  # noqa: F811
+def test_a_cell_that_raises_is_recorded_and_the_rest_go_on(run):
     written(MINE, "mine.py")
     text = """
         bounds = ["mine.py:broken", "fixed_tilt(0.25)", "mine.py:mine"]
@@ -186,7 +185,7 @@ def test_a_cell_that_raises_is_recorded_and_the_rest_go_on(run):  # noqa: F811
     assert status == 3
 
 
-def test_every_mistake_is_given_with_its_place(run):  # noqa: F811
+def test_every_mistake_is_given_with_its_place(run):
     text = """
         bounds = ["seger", "fixed_tilt", "absent.py:mine"]
         n = [100, 0]
@@ -509,7 +508,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_counts_of_one_process(unbroken,
     same_counts(remote, study.run("local"))
 
 
-def test_a_dry_run_lists_the_cells_and_stores_nothing(run):  # noqa: F811
+def test_a_dry_run_lists_the_cells_and_stores_nothing(run):
     def dry(trials):
         written(LONG.replace("3e7", trials).replace('"fixed_tilt(0.1)"', '"seeger"'))
         return json.loads(run("run", "study.toml", "--dry-run", "--json")[1])

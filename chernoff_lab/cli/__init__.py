@@ -3,6 +3,7 @@
 Heavy libraries are imported inside the commands, so that `--help` answers at once.
 """
 
+import io
 import sys
 
 from chernoff_lab.cli import falsify, figures, run, select  # noqa: F401  (each adds its command)
@@ -13,6 +14,8 @@ __all__ = ["main"]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console with no δ must not cost the verdict
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except ValueError as error:

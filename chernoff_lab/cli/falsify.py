@@ -49,7 +49,7 @@ def falsify(
     try:
         with progress_bar() as progress:
             import chernoff_lab as cl
-            from chernoff_lab.cli.specs import parse_bound
+            from chernoff_lab.studies.specs import parse_bound
 
             if tighten is None:
                 result = outcome = cl.falsify(parse_bound(bound), progress=progress, **options)

@@ -54,7 +54,7 @@ def listed(name: str, items: Any) -> list[Any]:
     return items
 
 
-def _labelled(name: str, items: Any, label: Callable[[Any], Any] = str) -> list[tuple[Any, Any]]:
+def labelled(name: str, items: Any, label: Callable[[Any], Any] = str) -> list[tuple[Any, Any]]:
     """Names for a table: a mapping's keys, or else each item's own, numbered where they repeat."""
     if isinstance(items, Mapping):
         return listed(name, items.items())
@@ -83,16 +83,16 @@ def grid(
     posteriors: Any = None,
 ) -> list[Cell]:
     """The cells of a study. Without `posteriors`, each bound is tested in its own scope."""
-    named = _labelled("worlds", worlds, lambda x: "varied" if isinstance(x, Varied) else str(x))
+    named = labelled("worlds", worlds, lambda x: "varied" if isinstance(x, Varied) else str(x))
     places = [
         ({"world": name, **parameters}, checked_world(world))
         for name, each in named
         for parameters, world in (each.worlds if isinstance(each, Varied) else [({}, each)])
     ]
-    rules = _labelled("posteriors", posteriors, lambda x: x and as_rule(x).name)
-    claims = [(name, checked_bound(bound)) for name, bound in _labelled("bounds", bounds)]
+    rules = labelled("posteriors", posteriors, lambda x: x and as_rule(x).name)
+    claims = [(name, checked_bound(bound)) for name, bound in labelled("bounds", bounds)]
     sizes, chances = map(checked_n, listed("n", n)), map(checked_delta, listed("delta", delta))
-    axes = claims, places, rules, list(sizes), list(chances)
+    axes: Any = claims, places, rules, list(sizes), list(chances)
     check_size(*map(len, axes))
     cells = []
     for (name, bound), (place, world), (scope, rule), size, chance in itertools.product(*axes):

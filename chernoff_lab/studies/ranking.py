@@ -14,7 +14,7 @@ from chernoff_lab.coverage.judge import Judge, Outcome
 from chernoff_lab.coverage.verify import checked_bound, judge_for
 from chernoff_lab.coverage.workers import in_order
 from chernoff_lab.numerics import checks
-from chernoff_lab.studies.sweep import labelled
+from chernoff_lab.studies.grid import labelled
 from chernoff_lab.worlds import World
 
 if TYPE_CHECKING:
