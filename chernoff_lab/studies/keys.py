@@ -1,5 +1,6 @@
 """Keys for stored work: a hash of everything that the work depends on, code included."""
 
+import functools
 import hashlib
 import pickle
 import sys
@@ -14,14 +15,25 @@ import numpy as np
 
 import chernoff_lab
 
-_LIBRARIES = [Path(sysconfig.get_path("stdlib")), Path(chernoff_lab.__file__).parent]
+_HOME = Path(chernoff_lab.__file__).parent
+_LIBRARIES = [Path(sysconfig.get_path("stdlib")), _HOME]
 _WRAPPERS = (property, staticmethod, classmethod)
+
+
+@functools.cache
+def _engine() -> str:
+    """The lab's own code may change between releases. How results are shown does not count."""
+    files = sorted(path.relative_to(_HOME).parts for path in _HOME.glob("*/**/[!.]*.py"))
+    parts = (each for each in files if each[0] not in ("cli", "plots", "studies"))
+    code = "".join(_HOME.joinpath(*each).read_text("utf-8") for each in parts)
+    return hashlib.sha256(code.encode()).hexdigest()[:12]
 
 
 def platform() -> dict[str, str]:
     """What must be the same for two runs to draw the same trials."""
     return {
         "chernoff_lab": chernoff_lab.__version__,
+        "engine": _engine(),
         "jax": jax.__version__,
         "device": jax.local_devices()[0].device_kind,
     }
