@@ -14,7 +14,7 @@ import numpy as np
 
 import chernoff_lab as cl
 from chernoff_lab.coverage.counter import drawn
-from chernoff_lab.coverage.judge import Outcome
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.verify import judge_for
 
 

@@ -9,7 +9,7 @@ from search_recall import COROLLARY_15, compare
 import chernoff_lab as cl
 from chernoff_lab import bounds, laws
 from chernoff_lab.coverage.counter import Counter, drawn
-from chernoff_lab.coverage.judge import Outcome
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.verify import judge_for
 from chernoff_lab.worlds import Independent, LossTable
 

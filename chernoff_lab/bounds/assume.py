@@ -216,7 +216,8 @@ def that(condition: Callable[[Models, int, float], Numbers], needs: str = "") ->
                 world.prior.all() or world.grouped or isinstance(getattr(world, "law", 0), Stack)
             )
             if holds.shape != (world.count,) and not holds.all() and idle:
-                holds = np.all(condition(world.models.taking(world.prior.nonzero()[0]), n, delta))
+                live = world.models.taking(world.prior.nonzero()[0])
+                holds = np.array(np.all(condition(live, n, delta)))
         if holds.shape == (world.count,):
             each = _each_model("", lambda _: holds, lambda *_: "breaks it")
             return each.objection(world, n, delta)

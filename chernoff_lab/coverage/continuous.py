@@ -18,8 +18,9 @@ from chernoff_lab.bounds.claim import Claim
 from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import Plan
 from chernoff_lab.bounds.solving import largest_risk
-from chernoff_lab.coverage.judge import Judge, Outcome, Rulings, Setting
+from chernoff_lab.coverage.judge import Judge, Setting
 from chernoff_lab.coverage.probe import probe
+from chernoff_lab.coverage.ruling import Outcome, Rulings
 from chernoff_lab.coverage.splitting import invariance
 from chernoff_lab.numerics.cubature import normal_rule
 from chernoff_lab.numerics.precision import Numbers, float64

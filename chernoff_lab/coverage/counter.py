@@ -6,8 +6,9 @@ from itertools import chain, starmap
 import jax
 import numpy as np
 
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.replay import Trial
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.sieve import for_sketch, survivors, take
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.numerics.precision import float64

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from scipy import special
 
-from chernoff_lab.coverage.judge import Outcome
 from chernoff_lab.coverage.resolution import Resolution
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.numerics import limits
 

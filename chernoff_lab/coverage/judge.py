@@ -1,7 +1,6 @@
 """The judge: clears what a proof can clear, and decides every other trial in float64."""
 
 import dataclasses
-import enum
 import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -15,16 +14,17 @@ from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import Plan, Screen
-from chernoff_lab.coverage.parts import EARLY, InTwoParts
+from chernoff_lab.coverage.parts import EARLY, InTwoParts, learned_log_prior, learner_of
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.resolution import Resolution
-from chernoff_lab.coverage.splitting import check_groups, unless_split_matters
+from chernoff_lab.coverage.ruling import Outcome, Rulings, rule_on
+from chernoff_lab.coverage.splitting import check_groups
 from chernoff_lab.numerics.devices import sharded
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program, remembered
-from chernoff_lab.posteriors.problem import TIE, Problem, margin
-from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule, as_rule
+from chernoff_lab.posteriors.problem import TIE, Problem
+from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule
 from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler, tiling
@@ -35,24 +35,6 @@ SINGLE_TIE = 2.0**-20
 """The tolerance, relative to the gap, for a bound that holds float32 constants."""
 
 _ALWAYS = {"log_prior", "risk", "support", "gap_range", "features"}
-
-
-class Outcome(enum.IntEnum):
-    COVERED = 0
-    VIOLATED = 1
-    UNDECIDED = 2
-    VACUOUS = 3
-
-
-class Rulings(NamedTuple):
-    """One entry for each trial."""
-
-    outcome: Numbers
-    left: Numbers
-    right: Numbers
-    kl: Numbers
-    weights: Numbers
-    n: Numbers
 
 
 class Setting(NamedTuple):
@@ -88,7 +70,7 @@ class Judge:
         strict: bool = False,
     ) -> None:
         self.bound, self.rule, self.delta, self.stated = bound, rule, delta, (world, n)
-        self._learner, self.early = self._learning(world, n)
+        self._learner, self.early = learner_of(bound, n)
         self.n = n = n - self.early
         """The examples that the bound sees; a learned prior has had the `early` ones."""
         scheduled = bound.schedule(n)
@@ -142,19 +124,6 @@ class Judge:
 
     def _read(self, world: World, n: int) -> Reading:
         return probe(self.bound, self.rule, world.count, world.features, n)
-
-    def _learning(self, world: World, n: int) -> tuple[Rule | None, int]:
-        if not (learning := self.bound.learning):
-            return None, 0
-        learner = as_rule(learning.rule)
-        if not learner.observe:
-            raise ValueError(
-                f'A prior cannot be learned by the rule "{learner}", which looks at the claim. '
-                'Use "gibbs", "erm" or a function of the observed statistics.'
-            )
-        if n < 2 and learning.share < 1:
-            raise assume.AssumptionError(f"{self.bound} splits the sample, so it needs n ≥ 2.")
-        return learner, min(max(round(learning.share * n), 1), n - 1) * (learning.share < 1)
 
     def _check_scope(self, claim: Claim) -> None:
         if claim.constants and (self._learner or self.bound.kind == "anytime"):
@@ -270,7 +239,9 @@ class Judge:
         facts = setting.facts | data | {"risk": risk - jnp.clip(gap, -rounding, rounding)}
         facts["true risk"] = risk
         if self._learner:
-            facts["log_prior"] = self._learned_prior(setting, data)
+            facts["log_prior"] = learned_log_prior(
+                self._learner, setting.facts | data, setting.delta
+            )
         if self._shortcut and not self.plain:
             notes = self._plan(
                 setting._replace(facts=setting.facts | {"log_prior": facts["log_prior"]})
@@ -278,37 +249,11 @@ class Judge:
         models, claim = Models(facts.__getitem__, self.world.count), self._claim(setting)
         return Problem(claim, models, facts["n"], setting.delta, notes, self.reading.freeform)
 
-    def _learned_prior(self, setting: Setting, data: Data) -> Array:
-        facts = setting.facts | data
-        if self.early:
-            facts |= {name: data[EARLY + name] for name in OBSERVED if name in data}
-            facts["n"] = setting.facts["early"]
-        assert self._learner and self._learner.observe
-        models = Models(facts.__getitem__, self.world.count).observed()
-        logits = self._learner.observe(models, facts["n"], setting.delta)
-        return Posterior.from_logits(logits, facts["log_prior"]).log_shares
-
     def _choose(self, problem: Problem, data: Data) -> Posterior:
         return Posterior.from_logits(self.rule.choose(problem), problem.models.log_prior)
 
     def _rule_on(self, problem: Problem, rho: Posterior, models: Models) -> tuple[Array, ...]:
-        """The outcome at one posterior, and the two sides."""
-
-        def ruling(models: Models) -> tuple[Array, ...]:
-            left, right = problem.sides(rho, models)
-            if self.world.grouped:
-                left = unless_split_matters(problem.sides, rho, models, left, right)
-            return outcome_of(left + 0 * rho.shares.sum(), right), left, right
-
-        moved = ruling(models)
-        if self.bound.built_in:
-            return moved
-        # Moving the risk must not itself break a claim, as it may one that has E ℓ² − risk².
-        true = ruling(models.replacing("risk", models.read("true risk")))
-        cleared = (
-            (true[0] == Outcome.COVERED) | (true[0] == Outcome.VACUOUS) | (true[0] == moved[0])
-        )
-        return jax.tree.map(functools.partial(jnp.where, cleared), true, moved)
+        return rule_on(problem, rho, models, self.world.grouped, self.bound.built_in)
 
     def _decide_one(self, setting: Setting, notes: Any, data: Data) -> Rulings:
         problem = self._problem(setting, notes, data)
@@ -382,12 +327,3 @@ class Judge:
         if kept.any():
             outcomes[kept] = self.decide({name: x[kept] for name, x in data.items()}).outcome
         return outcomes
-
-
-def outcome_of(left: Array, right: Array) -> Array:
-    excess = margin(left, right)
-    return jnp.select(
-        [jnp.isnan(excess), excess > 0, right == jnp.inf],
-        [Outcome.UNDECIDED, Outcome.VIOLATED, Outcome.VACUOUS],
-        Outcome.COVERED,
-    )

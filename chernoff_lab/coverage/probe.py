@@ -1,6 +1,5 @@
 """One trace of a bound on stand-in values, to learn what it reads and to catch its mistakes."""
 
-import hashlib
 import re
 import traceback
 import zlib
@@ -16,7 +15,7 @@ from jax import Array
 
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.numerics.precision import float64
-from chernoff_lab.numerics.programs import remembered
+from chernoff_lab.numerics.programs import fingerprint, remembered
 from chernoff_lab.posteriors.rules import Rule, as_rule
 from chernoff_lab.worlds.drawing import Depth, check_sample_size
 from chernoff_lab.worlds.models import OBSERVED, Models
@@ -137,7 +136,9 @@ def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int)
             )
 
         return traced() if traced().depth < Depth.SAMPLE else traced(n)
-    key = (bound.recipe, bound.kind, *bound.arguments.items(), rule, count, *features, n)
+    key = (bound.recipe, bound.kind, *bound.arguments.items(), rule, count, *features)
+    if key in _catalogue_readings and _catalogue_readings[key].depth is Depth.SAMPLE:
+        key += (n,)
     if len(_catalogue_readings) > 4096:
         _catalogue_readings.clear()
     if (reading := _catalogue_readings.get(key)) is None:
@@ -211,12 +212,11 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
             f"{bound} reads delta, and a claim in expectation has none. If it holds with "
             'probability 1 − delta, leave out kind="expectation".'
         )
+    scope = bound.kind, bound.built_in, bound.learning and bound.learning.share
     return Reading(
         frozenset(facts),
         bool(looks & {"weights", "log_weights", "renyi", "chi_square", "f_divergence"}),
         _has_single_precision(text),
-        hashlib.sha256(
-            f"{bound.kind} {bound.learning and bound.learning.share} {text}".encode()
-        ).hexdigest(),
+        fingerprint(f"{scope} {text}", bound.built_in and rule.trusted and not bound.arguments),
         sum(averages),
     )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from chernoff_lab.coverage.continuous import ContinuousJudge
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.worlds.drawing import Data
 
 

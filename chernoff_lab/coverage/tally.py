@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chernoff_lab.coverage.judge import Outcome, Rulings
+from chernoff_lab.coverage.ruling import Outcome, Rulings
 
 
 def _earliest(*numbers: int | None) -> int | None:

@@ -12,10 +12,15 @@ def counts_rows(names: Sequence[str]) -> bool:
     )
 
 
-def places_of(own: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def number_rows(own: Sequence[str], names: Sequence[str] | None) -> bool:
+    """Whether labels are only row numbers, and so say nothing of which model is which."""
+    return counts_rows(own) and set(own).isdisjoint(names or ())
+
+
+def places_of(own: Sequence[str], wanted: Sequence[str], what: str = "prior") -> list[int]:
     """Where each wanted name is. Letter case counts only if it tells two models apart."""
     key = str.casefold if len({name.casefold() for name in wanted}) == len(set(wanted)) else str
-    for whose, names in (("prior", own), ("losses", wanted)):
+    for whose, names in ((what, own), ("losses", wanted)):
         if repeated := [name for name, times in Counter(map(key, names)).items() if times > 1]:
             raise ValueError(
                 f"Names repeat in the {whose}: {preview(repeated)}. Give each model its own."
@@ -27,7 +32,7 @@ def places_of(own: Sequence[str], wanted: Sequence[str]) -> list[int]:
     }
     if found := [f"{fault} {preview(names)}" for fault, names in faults.items() if names]:
         raise ValueError(
-            f"The prior's names do not match the models': it has {' and '.join(found)}. "
+            f"The {what}'s names do not match the models': it has {' and '.join(found)}. "
             "Use the same names, or leave them out to match by position."
         )
     return [places[key(name)] for name in wanted]

@@ -1,6 +1,7 @@
 """A file with one number for each model, such as a prior or code lengths, as a column or a row."""
 
 import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from .header import split_header
 from .index import LABEL
 from .losses import refuse_non_numbers, table_at
+from .names import counts_rows
 from .table import Floats, Table, is_word
 from .totals import refuse_totals
+
+_REMARK = re.compile(r"^$|note|remark|comment|desc|why|reason", re.IGNORECASE)
 
 Names = tuple[str, ...] | None
 
@@ -57,8 +61,12 @@ def _column(table: Table, content: str) -> tuple[Floats, Names, str]:
             f"there are {width} columns and {rows} rows. Keep one {content} for each model, in "
             "one column or one row, with at most the models' names before them."
         )
-    if not labels and width > 1 and (not table.names or _heads_labels(table.names[1])):
-        labels = [1]
+    # A later column holds the names, unless its heading calls it a remark.
+    later = [
+        j for j in range(own + 1, width) if not (table.names and _REMARK.search(table.names[j]))
+    ]
+    if later and (not labels or counts_rows(table.text(labels[0]))):
+        labels = later[:1]
     refuse_non_numbers(table, np.arange(width) == own, content)
     names = tuple(cell.strip() for cell in table.text(labels[0])) if labels else None
     return table.values[:, own], names, table.names[own] if table.names else ""

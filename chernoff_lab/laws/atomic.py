@@ -218,6 +218,8 @@ class Bernoulli(Discrete):
 
 def checked_losses(losses: Numbers) -> Numbers:
     """A loss matrix as an array, with its shape checked; float32 is left as it is."""
+    if isinstance(losses, np.ma.MaskedArray) and np.ma.is_masked(losses):
+        raise ValueError("Some losses are masked. Remove those examples, or fill them in.")
     if not isinstance(losses, Array):
         try:
             cells = math.prod(np.shape(losses))

@@ -6,6 +6,7 @@ changed, and would compile an equal bound afresh. Here the caller supplies the k
 
 import hashlib
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -103,6 +104,12 @@ def traceable() -> Iterator[None]:
         ) from error
 
 
+def fingerprint(text: str, trusted: bool = False) -> str:
+    """Of a lowered program. Its text leaves out a callback's code, so that matches no other."""
+    unseen = uuid.uuid4().hex if "callback" in text and not trusted else ""
+    return hashlib.sha256((text + unseen).encode()).hexdigest()
+
+
 def _hoisted(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
     with float64():
         with traceable():
@@ -113,7 +120,7 @@ def _hoisted(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]
             return jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves)
 
         text = jax.jit(hoisted, keep_unused=True).lower(constants, leaves).as_text()
-    run = program(hashlib.sha256(text.encode()).digest(), hoisted, constants, leaves)
+    run = program(fingerprint(text), hoisted, constants, leaves)
     return lambda *arguments: jax.tree.unflatten(
         jax.tree.structure(shapes), to_numpy(run(constants, jax.tree.leaves(arguments)))
     )

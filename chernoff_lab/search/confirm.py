@@ -9,9 +9,10 @@ import numpy as np
 
 from chernoff_lab.coverage.budget import Budget
 from chernoff_lab.coverage.exact.enumeration import listing, most_datasets
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.measurement import Options
 from chernoff_lab.coverage.report import Report
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.verify import measurement_for
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.search.blueprint import Blueprint

@@ -7,9 +7,9 @@ import numpy as np
 from chernoff_lab.bounds.claim import source_of
 from chernoff_lab.coverage.exact import exact_chances
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.judge import Outcome as Ruling
 from chernoff_lab.coverage.replay import Trial
 from chernoff_lab.coverage.report import Report
+from chernoff_lab.coverage.ruling import Outcome as Ruling
 from chernoff_lab.search.blueprint import Blueprint
 from chernoff_lab.search.climb import Candidate, Search
 from chernoff_lab.search.outcome import Closest, Counterexample, script

@@ -14,9 +14,10 @@ from scipy import special
 from chernoff_lab.coverage.counter import drawn
 from chernoff_lab.coverage.exact.enumeration import listing
 from chernoff_lab.coverage.exact.separable import between
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.kinds import ExpectationJudge, LemmaJudge
 from chernoff_lab.coverage.means import expectation, moment
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.laws import Laplace
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.search.space import Space

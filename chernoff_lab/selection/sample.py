@@ -63,10 +63,8 @@ class Sample(World):
         self.n, self.count = self.losses.shape
         self.given = as_prior(prior, names, self.count)
         self.prior = self.given.positive_weights
-        self.features = {
-            name: self._one_each(f"Feature {name!r}", checks.finite(f"Feature {name!r}", values))
-            for name, values in (features or {}).items()
-        }
+        self.names = self.given.names
+        self.features = self._features(features)
         low, high = (end.astype(float) for end in (self.losses.min(0), self.losses.max(0)))
         if not np.isfinite(high - low).all():
             checks.finite("Every loss", self.losses)

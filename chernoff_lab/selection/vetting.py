@@ -74,7 +74,7 @@ def inspect_claim(bound: Bound, claim: Claim, facts: Facts, delta: float) -> boo
             "single models. Write it so that it reads them only as rho.mean(models.risk)."
         )
     # However it is spelt, a sample's CGF takes the exponential of an array over the examples.
-    shapes = re.findall(r"f64\[([\d,]+)\] = (?:exp|expm1|exp2)\b", str(jaxpr))
+    shapes = re.findall(r"f64\[([\d,]+)\] = (?:exp|expm1|exp2|pow|cosh|sinh)\b", str(jaxpr))
     whole = any("," in shape or shape == f"{facts['n']:.0f}" for shape in shapes)
     return "losses" in facts and whole
 
@@ -83,7 +83,8 @@ def _reads_only_the_mean(sides: Callable[[Array, Array], Any], facts: Facts) -> 
     """Whether both sides stay as they are when the risks are replaced by their mean under ρ."""
     empirical, rng = facts["empirical_risk"], np.random.default_rng(0)
     shape = (max(min(2**16 // len(empirical), 16), 1), len(empirical))
-    logits = facts["log_prior"] + rng.normal(size=shape)
+    # Not near the prior, which may be nearly a point mass.
+    logits = np.where(facts["log_prior"] > -np.inf, rng.normal(size=shape), -np.inf)
     distances = np.geomspace(1, 0.01, len(logits))[:, None]
     risks = empirical + distances * (rng.random(shape) - empirical)
 

@@ -17,7 +17,6 @@ import chernoff_lab
 
 _HOME = Path(chernoff_lab.__file__).parent
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")), _HOME]
-_WRAPPERS = (property, staticmethod, classmethod)
 
 
 @functools.cache
@@ -43,7 +42,9 @@ def is_installed(module: types.ModuleType | None) -> bool:
     """Whether a module is a library's or the lab's, as opposed to code that the user may edit."""
     if module is None or getattr(module, "__name__", "") == "__main__":
         return False
-    if not (file := getattr(module, "__dict__", {}).get("__file__")):
+    names = getattr(module, "__dict__", {})
+    # A folder with no __init__.py is a package too, and has only a path.
+    if not (file := names.get("__file__") or next(iter(names.get("__path__") or ()), None)):
         return True
     path = Path(file)
     packaged = {"site-packages", "dist-packages"} & set(path.parts)
@@ -83,6 +84,8 @@ class _Hasher(pickle.Pickler):
                     return self._seen[id(item)][0]
                 self._seen[id(item)] = len(self._seen), item
                 return self._definition(item)
+            case _ if callable(item) and "__wrapped__" in getattr(item, "__dict__", ()):
+                return (item.__wrapped__,)  # a cached or compiled function would go by its name
         return None
 
     def _definition(self, item: Any) -> Any:
@@ -96,9 +99,11 @@ class _Hasher(pickle.Pickler):
             package = sys.modules.get(item.__module__.partition(".")[0])
             return package, item.__module__, item.__qualname__, cells
         if isinstance(item, type):
-            kinds = (types.FunctionType, *_WRAPPERS, int, float, str, tuple, np.ndarray)
-            own = {name: x for name, x in vars(item).items() if isinstance(x, kinds)}
-            return item.__bases__, {k: x for k, x in own.items() if callable(x) or k[:2] != "__"}
+            return item.__bases__, {
+                name: x
+                for name, x in vars(item).items()
+                if isinstance(x, types.FunctionType) or not name.startswith(("__", "_abc_"))
+            }
         used = {name: item.__globals__.get(name) for name in _names(item.__code__)}
         return item.__code__, item.__defaults__, item.__kwdefaults__, cells, used
 

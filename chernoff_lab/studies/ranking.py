@@ -10,7 +10,8 @@ from chernoff_lab.bounds.assume import AssumptionError
 from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.bounds.solving import solved
 from chernoff_lab.coverage.counter import drawn
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.verify import checked_bound, judge_for
 from chernoff_lab.coverage.workers import in_order
 from chernoff_lab.numerics import checks

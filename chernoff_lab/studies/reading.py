@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from chernoff_lab.studies.grid import grid
+from chernoff_lab.studies.specs import forget_helpers
 from chernoff_lab.studies.study import Study
 
 Place = tuple[str | int, ...]
@@ -98,6 +99,7 @@ def read(path: str | os.PathLike[str]) -> Study:
             "in paths; lists go in [brackets]; and numbers look like 0.05, 1000 or 1e6."
         ) from None
 
+    forget_helpers()
     mistakes = list(_between_sections(given))
     try:
         file = StudyFile.model_validate(given, context={"folder": path.parent})

@@ -5,6 +5,7 @@ The text is parsed, never evaluated.
 
 import ast
 import difflib
+import importlib
 import re
 import runpy
 import sys
@@ -19,6 +20,7 @@ from chernoff_lab.bounds import Bound, controls
 from chernoff_lab.files import read_losses
 from chernoff_lab.laws import Law
 from chernoff_lab.numerics import checks
+from chernoff_lab.studies.keys import is_installed
 from chernoff_lab.worlds.world import MOST_MODELS, one_batch
 
 CATALOGUE = {
@@ -123,14 +125,27 @@ def world_from(
     return worlds.Correlated(listed, correlation, weights)
 
 
+_helpers: set[str] = set()
+
+
 def _names_in(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}.")
     sys.path.insert(0, str(path.resolve().parent))  # as if it had been run as a script
+    before = set(sys.modules)
     try:
         return runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
         raise ValueError(f"Running {path} raised {type(error).__name__}: {error}") from None
+    finally:
+        _helpers.update(x for x in set(sys.modules) - before if not is_installed(sys.modules[x]))
+
+
+def forget_helpers() -> None:
+    """The next file imports its helpers afresh: they may have changed, or be another folder's."""
+    while _helpers:
+        sys.modules.pop(_helpers.pop(), None)
+    importlib.invalidate_caches()
 
 
 def parse_name(text: str) -> Any:

@@ -127,3 +127,9 @@ class Store:
         with self._transaction() as database:
             database.execute("REPLACE INTO results VALUES ('latest', ?)", [encoded(results)])
             write_files(self.folder, files)
+            # An earlier run's figure may show a verdict that no longer stands.
+            earlier = database.execute("SELECT value FROM results WHERE name = 'files'").fetchone()
+            for name in set(json.loads(earlier[0]) if earlier else ()) - set(files):
+                if (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
+                    (self.folder / name).unlink(missing_ok=True)
+            database.execute("REPLACE INTO results VALUES ('files', ?)", [encoded(list(files))])

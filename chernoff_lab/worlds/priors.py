@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from chernoff_lab.files.names import counts_rows, places_of
+from chernoff_lab.files.names import number_rows, places_of
 from chernoff_lab.files.per_model import read_per_model
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
@@ -90,7 +90,7 @@ class Prior:
         """This prior in the order of the given models, by name where both have names."""
         own, numbers = self.names, map(str, range(models))
         if own is not None and (names is None or set(own) != set(names)):
-            if counts_rows(own):
+            if number_rows(own, names):
                 own = None
             elif names is None and all(map(str.isdigit, own)):
                 names = tuple(numbers)
@@ -160,7 +160,7 @@ def from_code_lengths(
 def read_weights(path: str | os.PathLike[str]) -> Prior:
     """`from_weights` of a file: one column or row, with or without the models' names."""
     weights, names, heading = read_per_model(path, "weight")
-    if re.search(r"bits|length", heading, re.IGNORECASE):
+    if re.search(r"bits|len", heading, re.IGNORECASE):
         raise ValueError(
             f"{path}: the column is headed {heading!r}, and is being read as weights. Use "
             "read_code_lengths (--code-lengths), or head it 'weight'."
@@ -170,7 +170,13 @@ def read_weights(path: str | os.PathLike[str]) -> Prior:
 
 def read_code_lengths(path: str | os.PathLike[str], *, normalise: bool = True) -> Prior:
     """`from_code_lengths` of a file laid out as for `read_weights`."""
-    return from_code_lengths(*read_per_model(path, "code length")[:2], normalise=normalise)
+    bits, names, heading = read_per_model(path, "code length")
+    if re.search(r"weight|prob", heading, re.IGNORECASE):
+        raise ValueError(
+            f"{path}: the column is headed {heading!r}, and is being read as code lengths. Use "
+            "read_weights (--prior), or head it 'bits'."
+        )
+    return from_code_lengths(bits, names, normalise=normalise)
 
 
 def as_prior(prior: Any, names: Sequence[str] | None, models: int) -> Prior:

@@ -98,10 +98,11 @@ class LossTable(World):
         weights: Numbers | None = None,
     ) -> None:
         names = getattr(losses, "names", getattr(losses, "columns", None))
+        self.names = None if names is None else [*map(str, names)]
         losses = checked_losses(losses)
         losses = losses[:, None] if losses.ndim == 1 else losses
         if isinstance(prior, Prior | Mapping | str | os.PathLike):  # these may name the models
-            prior = as_prior(prior, None if names is None else [*map(str, names)], losses.shape[1])
+            prior = as_prior(prior, self.names, losses.shape[1])
         self.weights = None if weights is None else checks.distribution("weights", weights)
         if self.weights is not None:
             if self.weights.shape != (len(losses),):

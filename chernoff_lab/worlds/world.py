@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from chernoff_lab.files.names import number_rows, places_of
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.interpolated import lower_half, with_fast_cgf
 from chernoff_lab.laws.law import Unavailable
@@ -43,6 +44,7 @@ def one_batch(laws: Law | Sequence[Law]) -> Law:
 class World:
     """The base of all worlds. A subclass says only how its losses are drawn, in `sources`."""
 
+    names: Sequence[str] | None = None
     grouped = False
     """Whether an entry stands for many models."""
 
@@ -55,10 +57,7 @@ class World:
         if prior is None:
             prior = np.full(self.count, 1 / self.count)
         self.prior = self._one_each("prior", checks.distribution("prior", prior))
-        self.features = {
-            name: self._one_each(f"Feature {name!r}", checks.finite(f"Feature {name!r}", values))
-            for name, values in (features or {}).items()
-        }
+        self.features = self._features(features)
         self._truth: dict[str, Any] = {}
         self._tilting: tuple[tuple[int, bool], Tilting] | None = None
         if not np.isfinite(self.truth("risk")).all():
@@ -69,6 +68,18 @@ class World:
         state: dict[str, Any] = vars(self) | {"_truth": {}, "_tilting": None}
         kept = (k for k in state if not isinstance(getattr(type(self), k, None), cached_property))
         return {name: state[name] for name in kept}
+
+    def _features(self, given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+        """Features that name their models, as a Series or a dict does, are matched by name."""
+        features = {}
+        for name, values in (given or {}).items():
+            label = f"Feature {name!r}"
+            if hasattr(values, "keys"):
+                own, values = [*map(str, values.keys())], [x for _, x in values.items()]
+                if self.names and not number_rows(own, self.names):
+                    values = [values[j] for j in places_of(own, self.names, label.lower())]
+            features[name] = self._one_each(label, checks.finite(label, values))
+        return features
 
     def _one_each(self, name: str, values: np.ndarray) -> np.ndarray:
         if values.shape != (self.count,):

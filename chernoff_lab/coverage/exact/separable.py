@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chernoff_lab.coverage.exact.states import alike, states_of
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.posteriors.rules import ERM

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chernoff_lab.coverage.judge import Judge, Outcome, Rulings, Setting
+from chernoff_lab.coverage.judge import Judge, Setting
 from chernoff_lab.coverage.probe import Reading
+from chernoff_lab.coverage.ruling import Outcome, Rulings
 from chernoff_lab.numerics.precision import float64
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, check_sample_size, tiling

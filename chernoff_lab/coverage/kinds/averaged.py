@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.bounds.claim import Claim
-from chernoff_lab.coverage.judge import Judge, Rulings, Setting, outcome_of
+from chernoff_lab.coverage.judge import Judge, Setting
+from chernoff_lab.coverage.ruling import Rulings, outcome_of
 from chernoff_lab.coverage.splitting import unless_split_matters
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.posteriors.problem import Problem

@@ -6,8 +6,9 @@ import threading
 
 import numpy as np
 
-from chernoff_lab.coverage.judge import Judge, Outcome, Rulings
+from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.probe import Reading
+from chernoff_lab.coverage.ruling import Outcome, Rulings
 from chernoff_lab.posteriors.problem import TIE
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, check_sample_size

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.bounds.claim import Claim
-from chernoff_lab.coverage.judge import Judge, Outcome, Rulings, Setting
+from chernoff_lab.coverage.judge import Judge, Setting
 from chernoff_lab.coverage.parts import WithLuck
+from chernoff_lab.coverage.ruling import Outcome, Rulings
 from chernoff_lab.posteriors.problem import Problem
 from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds.drawing import Data, Sampler

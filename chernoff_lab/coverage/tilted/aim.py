@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from chernoff_lab.coverage.counter import Counter, drawn
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.coverage.tilted import breaking, pilot
 from chernoff_lab.coverage.workers import in_order
 from chernoff_lab.laws.law import Unavailable

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from chernoff_lab.bounds.shortcut import Screen
-from chernoff_lab.coverage.judge import Judge, Outcome
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.ruling import Outcome
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.worlds.drawing import Data
 from chernoff_lab.worlds.tilting import SCORES, UNTILTED, Tilting, rung_shares
