@@ -96,7 +96,7 @@ def test_the_renyi_bounds_moment(alpha, n):
     ids=str,
 )
 def test_the_screens_clear_no_violation(bound):
-    judge = judge_for(bound, Independent(laws.Bernoulli([0.3, 0.5, 0.8])), 12, 0.3, None, True)
+    judge = judge_for(bound, Independent(laws.Bernoulli([0.3, 0.5, 0.8])), 12, 0.2, None, True)
     risks = np.random.default_rng(0).integers(0, 13, (2000, 3)) / 12
     violated = judge.decide({"empirical_risk": risks}).outcome == 1
     kept = judge.screen.survivors(risks)

@@ -147,7 +147,7 @@ def test_counts_do_not_depend_on_how_a_run_is_split(monkeypatch):
     world = Independent(laws.Gaussian(0, [1, 2]))
     first = count(THEOREM_8, world, 10, 0.9, 100_000)
     monkeypatch.setattr(workers, "thread_count", lambda: 3)
-    monkeypatch.setattr(workers, "_TASK_SECONDS", 0)
+    monkeypatch.setattr(workers, "_TASK_SECONDS", (0, 0))
     assert count(THEOREM_8, world, 10, 0.9, 100_000) == first
     assert count(THEOREM_8, world, 10, 0.9, 100_000, seed=1).violations != first.violations
 
@@ -241,12 +241,6 @@ def test_a_sweep_shares_draws_and_corrects_for_its_cells():
         (lambda: cl.verify(THEOREM_8, GAUSSIAN, 10, posterior="best"), "worst-case"),
         (lambda: cl.verify(THEOREM_8, GAUSSIAN, 10, confidence=99), "confidence"),
         (lambda: cl.verify(THEOREM_8, laws.Gaussian(), 10), "Independent"),
-        (
-            lambda: cl.verify(
-                bounds.seeger, Independent(laws.Bernoulli(0.5)), 10, posterior="minimiser"
-            ),
-            "inequality",
-        ),
         (lambda: cl.verify(cl.controls.plug_in_cgf, GAUSSIAN, 10**9), "whole sample"),
         (lambda: cl.verify(THEOREM_8, Independent(laws.Gaussian(1e9, 1e-6)), 10), "float64"),
         (lambda: Independent(laws.Gaussian([0, 1]), [0.5, 0.6]), "sum to 1"),

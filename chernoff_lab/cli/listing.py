@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import math
 from typing import TYPE_CHECKING, Any
 
 from chernoff_lab.bounds import Bound
@@ -61,7 +60,7 @@ def show_catalogue(as_json: bool) -> None:
 def _measured(report: "Report | None") -> str:
     if report is None:
         return "n/a"
-    if not math.isnan(report.mean):
+    if report.mean is not None:
         return f"{report.verdict}, mean {report.mean:.3g}"
     if report.method == "exact" or report.limits[1] == 0:
         return f"{report.verdict} ={report.probability:.2g}"

@@ -77,7 +77,7 @@ class Report:
     kind: str
     verdict: str
     probability: float
-    mean: float
+    mean: float | None
     interval: tuple[float, float]
     limits: tuple[float, float]
     standard_error: float
@@ -132,7 +132,7 @@ class Report:
             kind=kind,
             verdict=estimate.verdict(judge.threshold),
             probability=math.nan if kind in _MEANS else estimate.probability,
-            mean=estimate.probability if kind in _MEANS else math.nan,
+            mean=estimate.probability if kind in _MEANS else None,
             search=judge.search,
             posterior=judge.rule.name,
             slack=sorted(slacks)[len(slacks) // 2] if slacks else math.nan,

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -46,7 +45,8 @@ class SingleDrawJudge(Judge):
         def outcome(index: Array) -> Array:
             return self._rule_on(problem, dataclasses.replace(rho, drawn=index), problem.models)[0]
 
-        chances = rho.shares @ jax.nn.one_hot(every_point(outcome, problem.models)[0], len(Outcome))
+        outcomes = every_point(outcome, problem.models)[0]
+        chances = rho.shares @ (outcomes[:, None] == np.arange(len(Outcome)))
         return jnp.where(jnp.isnan(chances).any(), np.eye(len(Outcome))[Outcome.UNDECIDED], chances)
 
     def chances(self, data: Data, masses: np.ndarray) -> np.ndarray:
