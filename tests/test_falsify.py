@@ -318,5 +318,21 @@ def test_an_anytime_claim_begins_where_the_range_does():
 
 
 def test_a_value_survives_tightening_only_if_the_worlds_found_spare_it():
-    found = cl.tighten(hoeffding(1), "c", 0.001, 1, candidates=1)
+    found = cl.tighten(hoeffding(1), "c", 0.001, 1, candidates=1, n=(1, 100))
     assert found.outcome.closest.ratio < 1.02
+
+
+def test_a_narrow_failure_that_must_be_counted_is_confirmed():
+    @cl.bound(assumes=[assume.family(laws.Gaussian), assume.one_model])
+    def z_for_t(rho, models, n, delta):
+        error = jnp.sqrt(rho.mean(models.sample_variance) / n)
+        return fit(rho, models) - false_bounds.ndtri(delta) * error
+
+    outcome = cl.falsify(z_for_t, candidates=1000, n=30, delta=0.05)
+    low, high = outcome.counterexample.report.limits
+    assert 0.05 < low < stats.t.sf(stats.norm.isf(0.05), 29) < high < 0.07
+
+
+def test_a_senseless_claim_is_refused_and_not_searched():
+    with pytest.raises(ValueError, match="posterior to draw from"):
+        cl.falsify(bounds.single_draw(1), posterior="worst-case")

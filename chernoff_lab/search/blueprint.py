@@ -78,6 +78,9 @@ class Blueprint:
             parameters=parameters, counts=self.counts[groups], prior=prior / prior.sum()
         )
 
+    def without_idle(self) -> "Blueprint":
+        return self.keeping(np.flatnonzero(self.prior))
+
     def padded(self, shape: int) -> "Blueprint":
         """With copies of the last model, of zero prior, up to this many models."""
         if self.layout in ("Exchangeable", "given") or self.counts.sum() >= shape:

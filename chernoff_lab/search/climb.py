@@ -15,7 +15,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from chernoff_lab.bounds.assume import AssumptionError
 from chernoff_lab.coverage.splitting import Ungroupable
+from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.search.blueprint import Blueprint
 from chernoff_lab.search.families import Family, families
 from chernoff_lab.search.genes import Genes
@@ -51,7 +53,7 @@ class Account:
     tested: Counter[str] = field(default_factory=Counter)
     undecided: int = 0
     vacuous: int = 0
-    outside: int = 0
+    errors: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     first_undecided: Blueprint | None = None
     remarks: tuple[str, ...] = ()
@@ -109,7 +111,9 @@ class Search:
             account.barred[family.name] = str(reason)
             return None
         except ValueError as reason:  # outside the assumptions, or past a limit
-            account.outside += 1
+            account.errors += not isinstance(reason, AssumptionError | Unavailable)
+            if account.errors >= 20 and not (account.tested or account.undecided + account.vacuous):
+                raise  # the fault is the claim's, since no world escapes it
             account.reasons[str(reason)] += 1
             return None
         account.undecided += signal.undecided
@@ -162,14 +166,15 @@ class Search:
         if not rival or candidate.score >= rival.score:
             niches[candidate.niche] = candidate
 
-    def measure_again(self) -> list[Candidate]:
-        """Scores the best candidates afresh, after a parameter of the bound has changed."""
-        for family, niches in self.elites.items():
-            self.elites[family] = {}
-            for elite in niches.values():
-                if candidate := self.evaluate(family, elite.genes, Account()):
-                    self.keep(candidate)
-        return [elite for niches in self.elites.values() for elite in niches.values()]
+    def measure_again(self, also: Candidate) -> list[Candidate]:
+        """Scores the best candidates and one more afresh, after a parameter has changed."""
+        old = [also, *(elite for niches in self.elites.values() for elite in niches.values())]
+        self.elites = {family: {} for family in self.families}
+        new = [*filter(None, (self.evaluate(x.family, x.genes, Account()) for x in old))]
+        for candidate in new:
+            self.keep(candidate)
+        also.score = -math.inf  # it is about to be offered to its niche, with its old score
+        return new
 
     def pause(self) -> None:
         """Stops compiling ahead."""

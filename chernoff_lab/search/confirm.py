@@ -24,16 +24,18 @@ _EFFORT = 48
 """A confirmation may draw this many times the trials that a candidate gets."""
 
 
-def affordable(signal: Signal) -> np.ndarray:
+def affordable(signal: Signal, patience: int = 1) -> np.ndarray:
     """At which of its δ a candidate could be confirmed."""
-    return signal.needed() <= _EFFORT * signal.trials / 2
+    return signal.needed() <= patience * _EFFORT * signal.trials / 2
 
 
 class Confirmer:
     def __init__(self, space: Space, seed: int) -> None:
         self._space, self._seed, self.attempts = space, seed, 0
 
-    def __call__(self, blueprint: Blueprint, exact: bool) -> tuple[Judge, Report] | None:
+    def __call__(
+        self, blueprint: Blueprint, exact: bool, patience: int = 1
+    ) -> tuple[Judge, Report] | None:
         """The judge and its report, if the bound is refuted."""
         self.attempts += 1
         # A search's own draws have seeds of its choosing, almost surely none of these.
@@ -43,8 +45,8 @@ class Confirmer:
         for method in ("exact", "direct")[not exact : 2 - self._space.averaged]:
             try:
                 judge = self._space.judge(blueprint)
-                trials = _EFFORT * trials_for(judge) if method == "direct" else 1
-                budget = Budget(trials, deadline=math.inf, first_look=max(trials // _EFFORT, 1))
+                first = trials_for(judge) if method == "direct" else 1
+                budget = Budget(patience * _EFFORT * first, deadline=math.inf, first_look=first)
                 options = Options(method, budget, seed, 1 - ERROR, lambda *_: None)
                 measurement = measurement_for([judge], options, self.attempts * (self.attempts + 1))
                 measurement.run()

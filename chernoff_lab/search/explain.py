@@ -66,8 +66,7 @@ def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
     if blueprint.counts.sum() == 1 and not (again.trials or space.averaged):
         with suppress(ValueError):
             ratio = exact_chances(space.judge(blueprint), True)[Ruling.VIOLATED] / blueprint.delta
-    if blueprint.layout != "given":
-        blueprint = blueprint.keeping(np.flatnonzero(blueprint.prior)).tidied()
+    blueprint = blueprint.without_idle().tidied()
     code = _script(space, blueprint, bound)
     return Closest(blueprint.world(), blueprint.n, blueprint.delta, ratio, code)
 

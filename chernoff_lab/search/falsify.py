@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ from chernoff_lab.search.space import Space
 
 DEFAULT_SECONDS = 45.0
 _LEAST_CANDIDATES = 50
+_SECOND_LOOK = 250
+"""After each so many candidates, the likeliest of those too close to call gets a longer count."""
+_UNCONFIRMED = (
+    "The closest world's estimate is above the limit, but too narrowly to be confirmed. "
+    "Give that world more trials in verify."
+)
 
 
 class Hunt:
@@ -38,6 +45,8 @@ class Hunt:
         self.space, self.search = space, Search(space, self.seed)
         self.confirm, self.interrupted = Confirmer(space, self.seed), False
         self.nearest: Candidate | None = None
+        self._suspect: Candidate | None = None
+        self._patience = 3 if space.compiles_for_each_n else 12
         self._failures: Counter[str] = Counter()
 
     def promising(self) -> Iterator[Candidate | None]:
@@ -64,6 +73,10 @@ class Hunt:
         # Each false alarm raises the bar, so that a tight bound does not use up the time in them.
         ratios = signal.cautious() * affordable(signal)
         if not ratios.max() > 1 + 0.005 * self._failures[candidate.family.name]:
+            rival = self._suspect.signal.needed().min() if self._suspect else np.inf
+            close = signal.trials and affordable(signal, self._patience).any()
+            if close and signal.needed().min() < rival:
+                self._suspect = candidate
             return None
         place = np.argmin(np.where(ratios > 1, signal.needed() - np.log(ratios + 1), np.inf))
         candidate.blueprint = candidate.blueprint.but(delta=float(signal.deltas[place]))
@@ -71,13 +84,28 @@ class Hunt:
 
     def confirmed(self, candidate: Candidate, bound: str) -> Counterexample | None:
         blueprint, exact = candidate.blueprint, not candidate.signal.trials
-        if exact and blueprint.layout != "given":  # idle models would multiply the datasets
-            blueprint = blueprint.keeping(np.flatnonzero(blueprint.prior))
+        if exact:  # idle models would multiply the datasets
+            blueprint = blueprint.without_idle()
         if found := self.confirm(blueprint, exact):
             return explain.counterexample(self.space, blueprint, *found, bound)
         self._failures[candidate.family.name] += 1
         candidate.score = min(candidate.score, -0.05)
         return None
+
+    def second_look(self, bound: str) -> Counterexample | None:
+        """So narrow a failure would not survive shrinking, and loses only its idle models."""
+        suspect = self._suspect
+        if not suspect or self.search.account.candidates % _SECOND_LOOK:
+            return None
+        self._suspect, signal = None, suspect.signal
+        padded = suspect.blueprint.but(delta=float(signal.deltas[signal.needed().argmin()]))
+        if not (found := self.confirm(padded, False, self._patience)):
+            return None
+        plain = padded.without_idle().tidied()
+        again = self.confirm(plain, False, 2 * self._patience)
+        return explain.counterexample(
+            self.space, plain if again else padded, *again or found, bound
+        )
 
     def outcome(self, bound: Bound, counterexample: Counterexample | None) -> Outcome:
         account, closest, reason, notes = self.search.account, None, "", []
@@ -87,6 +115,7 @@ class Hunt:
             notes = ["The search was interrupted."] * self.interrupted + explain.notes(self.search)
             if self.nearest:
                 closest = explain.closest(self.search, self.nearest, bound.code)
+                notes += [_UNCONFIRMED] * (closest.ratio > 1)
             else:
                 reason = explain.why_untestable(self.search)
         verdict = "refuted" if counterexample else "survived" if closest else "untestable"
@@ -100,16 +129,21 @@ class Hunt:
 def _counterexample(hunt: Hunt) -> Counterexample | None:
     space, name = hunt.space, hunt.space.bound.code
     with hunt.search.compiling_ahead():
-        for candidate in filter(None, hunt.promising()):
+        for candidate in hunt.promising():
+            if not candidate:
+                if found := hunt.second_look(name):
+                    return found
+                continue
             # An exact candidate needs no confirming before it is shrunk, which saves a compilation.
             exact = not candidate.signal.trials and candidate.blueprint.counts.sum() > 1
             found = None if exact else hunt.confirmed(candidate, name)
             if not (exact or found):
                 continue
             hunt.search.pause()
-            for blueprint, listed in shrunk(polished(candidate, hunt.search), space, hunt.seed):
-                if small := hunt.confirm(blueprint, listed):
-                    return explain.counterexample(space, blueprint, *small, name)
+            with suppress(KeyboardInterrupt):  # Ctrl-C then costs only the shrinking
+                for blueprint, listed in shrunk(polished(candidate, hunt.search), space, hunt.seed):
+                    if small := hunt.confirm(blueprint, listed):
+                        return explain.counterexample(space, blueprint, *small, name)
             if found := found or hunt.confirmed(candidate, name):
                 return found
     return None

@@ -135,10 +135,7 @@ def tighten(
                         return Tightening(parameter, None, high, counterexample, outcome)
                     digits = 2 - math.floor(math.log10(tolerance))
                     value, hunt.nearest = min(float(rounded(value + step(), digits)), high), None
-                    candidate.score = math.inf  # so that it is among those measured again
-                    hunt.search.keep(candidate)
-                    candidate.score = -math.inf
-                    again = filter(None, map(hunt.worthwhile, hunt.search.measure_again()))
+                    again = filter(None, map(hunt.worthwhile, hunt.search.measure_again(candidate)))
                     candidate = max(again, key=lambda elite: elite.score, default=None)  # type: ignore[assignment]
         outcome = hunt.outcome(at(value), None)
     return Tightening(
