@@ -69,6 +69,20 @@ def _fewer_values(b: Blueprint) -> Iterator[Blueprint]:
             yield b.but(parameters=(values, as_distribution(_changed(chances, index, 0), 6)))
 
 
+def _merged_values(b: Blueprint) -> Iterator[Blueprint]:
+    if b.law != "Discrete" or b.layout == "LossTable":
+        return
+    values, chances = b.parameters
+    taken = chances.reshape(len(values), -1, values.shape[1]).any(1)
+    for group, atom in np.argwhere(taken & (taken.sum(1, keepdims=True) > 2))[::-1]:
+        others = taken[group] & (np.arange(values.shape[1]) != atom)
+        nearest = np.where(others, abs(values[group] - values[group, atom]), np.inf).argmin()
+        merged = chances.copy()
+        merged[group, ..., nearest] += merged[group, ..., atom]
+        merged[group, ..., atom] = 0
+        yield b.but(parameters=(values, as_distribution(merged, 6)))
+
+
 def _less_rare(b: Blueprint) -> Iterator[Blueprint]:
     if b.law not in ("Bernoulli", "Discrete") or b.layout == "LossTable":
         return
@@ -137,5 +151,5 @@ def _rounder(digits: int) -> Step:
 
 
 STRUCTURE = [_fewer_groups, _uncoupled, _fewer_values, _fewer_models]
-NUMBERS = [_standard_losses, _less_rare, *map(_rounder, (1, 2, 3))]
+NUMBERS = [_merged_values, _standard_losses, _less_rare, *map(_rounder, (1, 2, 3))]
 LAST = [_finite, _fewer_models]
