@@ -52,6 +52,8 @@ class Family:
         if space.compiles_for_each_n:
             return genes.choice("n", self.sizes(space))
         low, high = space.n
+        if space.sums_over_n:
+            most = min(most, 2e5 / min(self.models, MANY))
         return min(int(genes.between("n", low, np.clip(most, low, high) + 1, 1.5)), high)
 
 

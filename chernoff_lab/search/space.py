@@ -52,6 +52,8 @@ class Space:
     models: tuple[float, float]
     losses: tuple[float, float]
     worlds: Sequence[World]
+    sums_over_n: bool
+    """Whether the claim holds a moment that takes longer to work out as n grows."""
 
     @classmethod
     def of(
@@ -74,7 +76,8 @@ class Space:
         models = _range("models", models, (1, np.inf), count)
         rule = as_rule(bound.posterior if posterior is None else posterior)
         typical = int(np.clip(100, *n))
-        assumes = bound.claim(bound.schedule(typical)).assumes
+        claim = bound.claim(bound.schedule(typical))
+        assumes = claim.assumes
         hints = [assumption.hint for assumption in assumes]
         # A mistake in the bound's own code is raised here, and not taken for an unsuitable world.
         reading = Reading(frozenset({"losses", "order"}), False, False, "")
@@ -98,6 +101,7 @@ class Space:
             models=(models[0], 1 if any(hint.one_model for hint in hints) else models[1]),
             losses=(ends[:, 0].max(), ends[:, 1].min()),
             worlds=worlds,
+            sums_over_n=bool(claim.constants),
         )
 
     def hinted(self, name: str) -> list[Assumption]:

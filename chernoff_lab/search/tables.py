@@ -35,10 +35,10 @@ class Table(NamedTuple):
 
 
 def suits(space: Space) -> bool:
-    bound, claim = space.bound, space.bound.claim(space.bound.schedule(space.n[0] + 1))
+    bound = space.bound
     plain = bound.kind == "high-probability" and not (bound.opaque or bound.learning)
     averages_only = space.reading.depth < Depth.SAMPLE
-    return plain and averages_only and not claim.constants and space.rule is WORST_CASE
+    return plain and averages_only and not space.sums_over_n and space.rule is WORST_CASE
 
 
 def opened(space: Space, table: Table, *_: Any, xp: Any = special) -> tuple[Numbers, ...]:
