@@ -333,6 +333,12 @@ def test_a_narrow_failure_that_must_be_counted_is_confirmed():
     assert 0.05 < low < stats.t.sf(stats.norm.isf(0.05), 29) < high < 0.07
 
 
+def test_an_assumption_follows_a_parameter_that_changes_with_n():
+    outcome = cl.falsify(bounds.pac_bayes_chernoff_at(lambda n: n / 2), candidates=40, models=1)
+    assert outcome.verdict == "survived"
+    assert sum(outcome.searched.values()) > 20
+
+
 def test_a_senseless_claim_is_refused_and_not_searched():
     with pytest.raises(ValueError, match="posterior to draw from"):
         cl.falsify(bounds.single_draw(1), posterior="worst-case")

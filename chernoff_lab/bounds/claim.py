@@ -13,6 +13,7 @@ from chernoff_lab.bounds.assume import Assumption
 from chernoff_lab.bounds.shortcut import Shortcut
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.numerics.programs import remembered
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -132,6 +133,10 @@ class Bound:
     def claim(self, scheduled: Mapping[str, Numbers]) -> Claim:
         """The claim, given the result of `schedule`, which may be traced."""
         return self.recipe(**(self._values() | dict(scheduled)))
+
+    def at(self, scheduled: Mapping[str, Numbers]) -> Claim:
+        """`claim` for values that are not traced. A search reuses it."""
+        return remembered((self, *scheduled.values()), lambda: self.claim(scheduled))
 
     @property
     def code(self) -> str:

@@ -22,7 +22,7 @@ from chernoff_lab.coverage.splitting import check_groups
 from chernoff_lab.numerics.devices import sharded
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
-from chernoff_lab.numerics.programs import program, remembered
+from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.problem import TIE, Problem
 from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule
 from chernoff_lab.posteriors.search import every_point
@@ -74,7 +74,7 @@ class Judge:
         self.n = n = n - self.early
         """The examples that the bound sees; a learned prior has had the `early` ones."""
         scheduled = bound.schedule(n)
-        claim = remembered((bound, *scheduled.values()), lambda: bound.claim(scheduled))
+        claim = bound.at(scheduled)
         self._check_scope(claim)
         self.on_risk = claim.on_risk
         self.reading = self._read(world, n)

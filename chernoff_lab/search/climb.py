@@ -65,7 +65,7 @@ class Account:
 
 def _on_the_boundary(family: Family, space: Space, genes: Genes) -> Blueprint:
     """Rescales the losses until the assumptions only just hold, which is where bounds break."""
-    limits = space.hinted("limits_scale")
+    limited = space.hinted("limits_scale")
 
     def make(log_factor: float) -> Blueprint:
         return family.make(family, space, genes, math.exp(log_factor))
@@ -75,9 +75,12 @@ def _on_the_boundary(family: Family, space: Space, genes: Genes) -> Blueprint:
         if blueprint.layout != "Exchangeable" and blueprint.counts.sum() > FEW:
             blueprint = blueprint.but(counts=np.ones(len(blueprint.counts))).padded(FEW)
         world = space.padded(blueprint).world()
-        return not any(a.objection(world, blueprint.n, blueprint.delta) for a in limits)
+        # An assumption may hold a parameter that changes with n.
+        assumes = space.bound.at(space.bound.schedule(blueprint.n)).assumes
+        limits = (each.objection for each in assumes if each.hint.limits_scale)
+        return not any(objection(world, blueprint.n, blueprint.delta) for objection in limits)
 
-    if not limits or space.hinted("ends_only") or space.worlds or family.name == "fitted tables":
+    if not limited or space.hinted("ends_only") or space.worlds or family.name == "fitted tables":
         return make(0)
     inside = admitted(last := genes.memo)
     for step in (0.03, 0.3, 2, 8, 14):

@@ -183,7 +183,7 @@ def _of_probability(judge: Judge, space: Space, seed: int) -> Signal:
         chances = judge.chances(data, masses)[[Outcome.VIOLATED]]
         scores = np.maximum(np.minimum(scores, -3), np.log(chances / deltas + 1e-300))
     inside = (deltas >= space.delta[0]) & (deltas <= space.delta[1])
-    for assumption in space.hinted("reads_setting"):
+    for assumption in (each for each in judge.assumes if each.hint.reads_setting):
         world, n = judge.stated[0], judge.n
         inside &= [
             ok and not assumption.objection(world, n, d)
