@@ -319,3 +319,23 @@ def test_a_fault_in_a_black_box_is_undecided_and_shown(function, note):
     assert (report.verdict, report.violations) == ("inconclusive", 0)
     assert note in str(report).replace("\n" + " " * 13, " ")
     assert report.replay(report.first_undecided).outcome == "undecided"
+
+
+def test_a_risk_next_to_one_does_not_round_into_a_violation():
+    @cl.inequality(assumes=assume.zero_one)
+    def by_hand(rho, models, n, delta):
+        left = cl.binary_kl(rho.weights @ models.empirical_risk, rho.weights @ models.risk)
+        return left, (rho.kl + jnp.log(2 * jnp.sqrt(n) / delta)) / n
+
+    def dusty(models):
+        return jnp.array([1.0, 1e-16, 0, 0])
+
+    world = Independent(laws.Bernoulli([1, 0.9, 1, 1]), [0.333332, 4e-6, 0.333332, 0.333332])
+    assert cl.verify(bounds.renyi, world, 1).verdict == "holds"
+    assert cl.verify(bounds.seeger, world, 1, posterior=dusty).probability == 0
+    assert cl.verify(by_hand, world, 1, posterior=dusty).probability == 0
+
+
+def test_a_kl_that_is_all_rounding_refutes_nothing():
+    world = cl.worlds.Exchangeable([0, 0.0001], [0.99999999735, 2.65e-09])
+    assert cl.verify(bounds.xu_raginsky, world, 1).verdict == "holds"

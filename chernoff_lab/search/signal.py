@@ -203,7 +203,9 @@ def _of_mean(judge: Judge) -> Signal:
     else:
         assert isinstance(judge, ExpectationJudge)
         found = expectation.means(judge, listing(judge, 2**16 // judge.world.count, probed=False))
-        excess = found.difference / (found.size + 1e6 * found.rounding + 1e-300)
+        # Both sides may be so far below the losses' range that they are mostly rounding.
+        reach = np.nan_to_num(np.ptp(judge.world.truth("gap_range"), axis=0), posinf=1).max()
+        excess = found.difference / (found.size + 1e6 * found.rounding + 1e-3 * reach + 1e-300)
         ratio, vacuous = 0 if found.vacuous else (1 + excess) / max(1 - excess, 1e-9), found.vacuous
         ratio = np.inf if found.difference == np.inf else ratio
     ratios = np.nan_to_num([float(ratio)], posinf=1e300)

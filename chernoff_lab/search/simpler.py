@@ -73,7 +73,7 @@ def _merged_values(b: Blueprint) -> Iterator[Blueprint]:
     if b.law != "Discrete" or b.layout == "LossTable":
         return
     values, chances = b.parameters
-    taken = chances.reshape(len(values), -1, values.shape[1]).any(1)
+    taken = chances.reshape(len(values), -1, values.shape[1]).sum(1) > 0
     for group, atom in np.argwhere(taken & (taken.sum(1, keepdims=True) > 2))[::-1]:
         others = taken[group] & (np.arange(values.shape[1]) != atom)
         nearest = np.where(others, abs(values[group] - values[group, atom]), np.inf).argmin()

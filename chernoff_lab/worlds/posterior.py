@@ -31,7 +31,9 @@ def _average(weights: Array, values: Array) -> Array:
     # A second pass removes the rounding of the first, which would otherwise break ties.
     weights, tamed, fixed = jax.lax.stop_gradient((weights, tamed, rough))
     fixed = jnp.where(jnp.isfinite(fixed), fixed, 0)
-    return rough + jnp.sum(weights * (tamed - fixed[..., None]), -1)
+    rest = jnp.sum(weights * (tamed - fixed[..., None]), -1)
+    # A risk just below 1 must not round up to it, where a kl is infinite.
+    return rough + rest - 2.0**-53 * ((fixed + rest == 1) & (fixed - 1 + rest < -1e-28))
 
 
 class Posterior(eqx.Module):

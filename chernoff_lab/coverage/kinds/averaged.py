@@ -1,5 +1,6 @@
 """Claims about a mean over datasets. No trial fails; each gives a term of the mean."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -54,6 +55,9 @@ class ExpectationJudge(Judge):
             return problem.sides(rho, models.replacing("averager", average))
 
         rho, inner = self._choose(problem, data), [jnp.zeros(0)]
+        # With no δ beside it, a KL near 0 is all rounding, which a square root magnifies.
+        depth = jnp.sum(rho.shares * jnp.where(rho.shares > 0, -rho.log_prior, 0))
+        rho = dataclasses.replace(rho, kl=rho.kl + 2.0**-50 * (1 + depth))
         left, right = sides(rho, problem.models, inner)
         if self.world.grouped:
             left = unless_split_matters(
