@@ -195,7 +195,8 @@ def listing(judge: Judge, most: float, floor: float = NEGLIGIBLE, probed: bool =
         _Lister(judge, judge.n, most, floor, not probed),
         "order" in judge.reading.facts,
     )
-    by_model = "averaged arrays" in judge.reading.facts
+    reading = judge.reading
+    by_model = "averaged arrays" in reading.facts or (reading.averages and reading.freeform)
     symmetric = judge.plain or (judge.bound.kind == "expectation" and not (by_model or judge.early))
     groups = lister.groups(symmetric)
     if probed and not _is_symmetric(judge, groups):
