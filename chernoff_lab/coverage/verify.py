@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.budget import Budget, Progress
 from chernoff_lab.coverage.continuous import ContinuousJudge
@@ -22,6 +20,7 @@ from chernoff_lab.coverage.measurement import Measurement, Options
 from chernoff_lab.coverage.report import Report
 from chernoff_lab.laws import Law
 from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.checks import checked_delta
 from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.worlds import Countable, LinearRegression, World
 
@@ -76,12 +75,6 @@ def checked_world(world: World) -> World:
         )
         raise ValueError(f"A {type(world).__name__} is not a world. Use, for example, {hint}.")
     return world
-
-
-def checked_delta(delta: float) -> float:
-    if np.ndim(delta):
-        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
-    return float(checks.probability("delta", delta))
 
 
 def checked_n(n: int) -> int:

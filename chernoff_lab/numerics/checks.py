@@ -44,6 +44,12 @@ def probability(name: str, value: Numbers) -> Numbers:
     return require(name, value, lambda x: (x > 0) & (x < 1), "a probability in (0, 1)")
 
 
+def checked_delta(delta: float) -> float:
+    if np.ndim(delta):
+        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
+    return float(probability("delta", delta))
+
+
 def whole(name: str, value: Any, least: int, most: float) -> int:
     """A Python integer in a range; 1e6 counts as one."""
     number = isinstance(value, int | float | np.integer | np.floating) and type(value) is not bool

@@ -13,7 +13,7 @@ from chernoff_lab.coverage.ruling import Outcome as Ruling
 from chernoff_lab.search.blueprint import Blueprint
 from chernoff_lab.search.climb import Candidate, Search
 from chernoff_lab.search.outcome import Closest, Counterexample, script
-from chernoff_lab.search.signal import datasets, measure
+from chernoff_lab.search.signal import Signal, datasets, measure
 from chernoff_lab.search.space import Space
 
 
@@ -48,24 +48,28 @@ def counterexample(
     return Counterexample(judge.stated[0], blueprint.n, blueprint.delta, report, trial, code)
 
 
+def _discounted(signal: Signal) -> np.ndarray:
+    """A large δ counts for less, since every bound is close there."""
+    return signal.cautious(6) * (1 - signal.deltas) ** 0.25
+
+
 def nearness(candidate: Candidate) -> tuple[float, float]:
-    """How near a candidate came. A large δ is discounted, since every bound is close there."""
-    signal = candidate.signal
-    return float(np.max(signal.cautious(6) * (1 - signal.deltas) ** 0.25)), candidate.score
+    return float(_discounted(candidate.signal).max()), candidate.score
 
 
 def closest(search: Search, candidate: Candidate, bound: str) -> Closest:
     space, signal, blueprint = search.space, candidate.signal, candidate.blueprint
     if signal.ratios.any():
-        place = np.argmax(signal.cautious(6) * (1 - signal.deltas) ** 0.25)
+        place = _discounted(signal).argmax()
         blueprint = blueprint.but(delta=float(signal.deltas[place]))
     # Afresh, since the best of many estimates is too high.
-    again = measure(space.judge(blueprint), space, search.seed)
+    judge = space.judge(blueprint)
+    again = measure(judge, space, search.seed)
     ratio = float(again.ratios[again.deltas == blueprint.delta][0])
     # A scan is rough, and an integral is not.
     if blueprint.counts.sum() == 1 and not (again.trials or space.averaged):
         with suppress(ValueError):
-            ratio = exact_chances(space.judge(blueprint), True)[Ruling.VIOLATED] / blueprint.delta
+            ratio = exact_chances(judge, True)[Ruling.VIOLATED] / blueprint.delta
     blueprint = blueprint.without_idle().tidied()
     code = _script(space, blueprint, bound)
     return Closest(blueprint.world(), blueprint.n, blueprint.delta, ratio, code)

@@ -115,10 +115,12 @@ def _scanned(judge: Judge) -> Datasets:
 
 def _shuffled(judge: Judge, rng: np.random.Generator) -> Datasets:
     """For a black box on a coin: every count of heads that matters, in a few random orders."""
-    values, _ = judge.world.model_law(0).sum_atoms(1)
-    if not judge.bound.opaque or judge.world.count > 1 or len(values) != 2:
+    if not judge.bound.opaque or judge.world.count > 1:
         raise Unavailable
-    masses = np.exp(judge.world.model_law(0).sum_atoms(judge.n)[1])
+    law = judge.world.model_law(0)
+    if len(values := law.sum_atoms(1)[0]) != 2:
+        raise Unavailable
+    masses = np.exp(law.sum_atoms(judge.n)[1])
     copies = np.ceil(192 * masses).astype(int) * (masses > 1e-3 * judge.delta)
     heads = np.repeat(np.arange(judge.n + 1), copies)
     losses = rng.permuted(values[1 * (np.arange(judge.n) < heads[:, None])], axis=1)[..., None]

@@ -11,7 +11,7 @@ from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.splitting import invariance
-from chernoff_lab.coverage.verify import MOST_N, checked_bound, judge_for
+from chernoff_lab.coverage.verify import checked_bound, checked_n, judge_for
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import checks
 from chernoff_lab.posteriors.rules import Rule, as_rule
@@ -59,9 +59,6 @@ class Space:
     def of(
         cls, bound: Bound, posterior: Any, n: Any, delta: Any, models: Any, worlds: Any
     ) -> "Space":
-        def chance(value: Any) -> float:
-            return float(checks.require("delta", value, lambda x: (x > 0) & (x < 1), "in (0, 1)"))
-
         def count(value: Any) -> float:
             return np.inf if value == np.inf else checks.whole("models", value, 1, 1e12)
 
@@ -70,7 +67,7 @@ class Space:
         if not all(isinstance(world, World) for world in worlds):
             raise ValueError("worlds= takes worlds, such as cl.worlds.Independent(law).")
         stated, ranged = n is not None, np.ndim(n) == 1
-        n = _range("n", n, (1, 10**9), lambda value: checks.whole("n", value, 1, MOST_N))
+        n = _range("n", n, (1, 10**9), checked_n)
         if bound.kind == "anytime" and ranged:
             bound = _starting_at(bound, n[0])
         models = _range("models", models, (1, np.inf), count)
@@ -97,7 +94,7 @@ class Space:
         return cls(
             *(bound, posterior, rule, reading, assumes),
             n=(least, n[1] if stated else max(n[1], least)),
-            delta=_range("delta", delta, (1e-12, 0.99), chance),
+            delta=_range("delta", delta, (1e-12, 0.99), checks.checked_delta),
             models=(models[0], 1 if any(hint.one_model for hint in hints) else models[1]),
             losses=(ends[:, 0].max(), ends[:, 1].min()),
             worlds=worlds,

@@ -8,6 +8,7 @@ import numpy as np
 from chernoff_lab.bounds import Bound, occam, seeger
 from chernoff_lab.bounds.assume import unit_interval
 from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.checks import checked_delta
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.posteriors.rules import MINIMISER, POINT_MASS, PRIOR, WORST_CASE, Rule, as_rule
 from chernoff_lab.selection import infinite
@@ -15,7 +16,7 @@ from chernoff_lab.selection.certify import Certifier
 from chernoff_lab.selection.result import Selection
 from chernoff_lab.selection.sample import Sample
 from chernoff_lab.selection.vetting import refuse_other_kinds
-from chernoff_lab.worlds.priors import InfinitePrior, checked_delta, from_weights
+from chernoff_lab.worlds.priors import InfinitePrior, from_weights
 
 if TYPE_CHECKING:
     import pandas as pd

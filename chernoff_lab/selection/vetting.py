@@ -12,6 +12,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from chernoff_lab.bounds import controls
 from chernoff_lab.bounds.claim import Bound, Claim
+from chernoff_lab.coverage.verify import checked_bound
 from chernoff_lab.numerics.precision import float64
 from chernoff_lab.numerics.programs import evaluate
 from chernoff_lab.worlds.models import GIVEN, OBSERVED, Models
@@ -36,10 +37,7 @@ def refuse_truth(name: object, facts: frozenset[str], allowed: set[str]) -> None
 
 
 def refuse_other_kinds(bound: Any) -> None:
-    if not isinstance(bound, Bound):
-        raise ValueError(
-            f"{bound!r:.60} is not a bound. Take one from cl.bounds, or use @cl.bound."
-        )
+    checked_bound(bound)
     if bound.kind != "high-probability" or bound.opaque or bound.learning:
         raise ValueError(
             f"select needs a plain high-probability bound with a given prior, and {bound} is not "

@@ -11,11 +11,11 @@ from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.verify import (
     checked_bound,
-    checked_delta,
     checked_n,
     checked_world,
     judge_for,
 )
+from chernoff_lab.numerics.checks import checked_delta
 from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.worlds import World
 

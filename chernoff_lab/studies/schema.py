@@ -20,7 +20,8 @@ from pydantic import (
 
 from chernoff_lab import plots
 from chernoff_lab.coverage.report import Report
-from chernoff_lab.coverage.verify import checked_delta, checked_n, options_from
+from chernoff_lab.coverage.verify import checked_n, options_from
+from chernoff_lab.numerics.checks import checked_delta
 from chernoff_lab.posteriors.rules import as_rule
 from chernoff_lab.studies import specs
 from chernoff_lab.studies.grid import Varied, listed, vary

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from chernoff_lab.files.names import number_rows, places_of
 from chernoff_lab.files.per_model import read_per_model
 from chernoff_lab.numerics import checks
+from chernoff_lab.numerics.checks import checked_delta
 from chernoff_lab.numerics.precision import Numbers
 
 __all__ = [
@@ -104,12 +105,6 @@ class Prior:
                 "Give one entry for each model, with no header of numbers and no total."
             )
         return replace(self, names=own if names is None else (*names,))
-
-
-def checked_delta(delta: Any) -> float:
-    if np.ndim(delta):
-        raise ValueError(f"delta must be one number, got {delta!r:.60}.")
-    return float(checks.require("delta", delta, lambda x: (x > 0) & (x < 1), "in (0, 1)"))
 
 
 def _named(content: str, values: Any, names: Any) -> tuple[np.ndarray, tuple[str, ...] | None]:

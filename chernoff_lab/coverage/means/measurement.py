@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from chernoff_lab.coverage.bench import Draws
-from chernoff_lab.coverage.budget import DEFAULT_TRIALS, Budget
+from chernoff_lab.coverage.budget import Budget
 from chernoff_lab.coverage.estimate import Estimate
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.kinds import ExpectationJudge, LemmaJudge
@@ -61,7 +61,7 @@ class MeanMeasurement(Measurement):
     def _simulate(self, judge: Judge) -> None:
         """A run that may stop early looks at four times the trials each time, and pays for it."""
         budget, seed, look = self.options.budget, self.options.seed, 0
-        most = budget.trials if budget.stated or budget.sequential else DEFAULT_TRIALS
+        most = budget.trials
         while self._results[judge][1] < most:
             look += 1
             trials = min(_FIRST_LOOK * 4 ** (look - 1), most) if budget.sequential else most

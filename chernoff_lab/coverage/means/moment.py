@@ -4,7 +4,6 @@ Such a moment is often heavy-tailed, so an average alone gives only a lower limi
 needs the exponent to be a function of the sample mean, which can then be scanned.
 """
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable
@@ -17,10 +16,11 @@ from chernoff_lab.coverage.exact.enumeration import listing, most_datasets
 from chernoff_lab.coverage.exact.separable import scan
 from chernoff_lab.coverage.kinds import LemmaJudge
 from chernoff_lab.coverage.means.sums import parts, simulated
+from chernoff_lab.coverage.tilted.aim import tilted_sampler
 from chernoff_lab.laws import Law
 from chernoff_lab.laws.law import Unavailable
 from chernoff_lab.numerics import limits
-from chernoff_lab.worlds.drawing import Data, Depth, Sampler
+from chernoff_lab.worlds.drawing import Data, Depth
 from chernoff_lab.worlds.tilting import UNTILTED, Proposal
 
 _QUADRATURE_TIE = 1e-6
@@ -169,8 +169,7 @@ def sampled(
         singles[:, index] = 0.8 / len(singles)
         singles[UNTILTED, index] += 0.2
         proposal = Proposal.of_singles(singles)
-        sources = [dataclasses.replace(s, proposal=proposal.for_drawing()) for s in tilting.sources]
-        sampler = Sampler(sources, world.truth("support"), judge.n, judge.depth, seed, 1, 8)
+        sampler = tilted_sampler(judge, tilting, proposal, seed, 1)
         # Past the last rung that a side has, Chernoff's bound takes over.
         gaps = tilting.ladder.gaps[:, index]
         low, high = (

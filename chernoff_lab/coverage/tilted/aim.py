@@ -24,7 +24,9 @@ def _tilting(judges: Sequence[Judge]) -> Tilting:
     return judges[0].world.tilting(judges[0].n, not all(judge.one_sided for judge in judges))
 
 
-def _sampler(judge: Judge, tilting: Tilting, proposal: Proposal, seed: int, stream: int) -> Sampler:
+def tilted_sampler(
+    judge: Judge, tilting: Tilting, proposal: Proposal, seed: int, stream: int
+) -> Sampler:
     drawing = proposal.for_drawing()
     sources = [dataclasses.replace(source, proposal=drawing) for source in tilting.sources]
     width = max(tilting.width, 8)  # pilots are short, so tiles are kept small
@@ -40,7 +42,7 @@ def tilted_counter(judges: Sequence[Judge], seed: int, proposal: Proposal) -> Co
     def weigh(empirical_risks: np.ndarray) -> np.ndarray:
         return np.exp(proposal.log_weights(tilting, tilting.columns(risk - empirical_risks)))
 
-    return Counter(_sampler(judges[0], tilting, proposal, seed, 1), judges, weigh=weigh)
+    return Counter(tilted_sampler(judges[0], tilting, proposal, seed, 1), judges, weigh=weigh)
 
 
 class Aim:
@@ -82,7 +84,9 @@ class Aim:
 
     def _fit(self, judge: Judge) -> Proposal:
         def failures(proposal: Proposal, trials: int) -> np.ndarray:
-            sampler = _sampler(judge, self._tilting, proposal, self._seed, next(self._streams))
+            sampler = tilted_sampler(
+                judge, self._tilting, proposal, self._seed, next(self._streams)
+            )
 
             def failing(start: int, stop: int) -> np.ndarray:
                 data = drawn(sampler, np.arange(start, stop))
