@@ -260,12 +260,17 @@ class Empirical(Atomic):
         return pick(self.atoms, noise.index(len(self.atoms))).astype(float)
 
     def rough_tilt(self, level: Array) -> Numbers:
-        """From a few of the rows, which saves passes over all of them."""
+        """From a few of the rows, and then from all in float32, so that one exact pass is left."""
         if len(self.atoms) < 2**14:
             return 0.0
-        few = Empirical(jax.lax.stop_gradient(self.atoms[::24]))
-        gap, tilt = optimal_tilt(few.cgf, jax.lax.stop_gradient(level))
-        return jnp.where((gap > 0) & (tilt * gap < 100), tilt, 0)
+        law, level = jax.lax.stop_gradient((self, level))
+        single = jax.tree.map(lambda x: x.astype(jnp.float32), law)
+        tilt = jnp.zeros((), jnp.float32)
+        for each in (Empirical(single.atoms[::24]), single):
+            each = jax.tree.map(lambda x: x.astype(jnp.float32), each)
+            gap, tilt = optimal_tilt(each.cgf, level.astype(jnp.float32), tilt)
+            tilt = jnp.where((gap > 0) & (tilt * gap < 100), tilt, 0)
+        return tilt
 
     def with_scores(self) -> Law:
         return Empirical(np.sort(self.atoms, 0))

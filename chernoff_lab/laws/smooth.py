@@ -13,7 +13,7 @@ from scipy import special
 from chernoff_lab.laws.law import INFINITE, Law, searched_proxy, together
 from chernoff_lab.laws.quantiles import Scored
 from chernoff_lab.numerics import checks, variates
-from chernoff_lab.numerics.elementary import exp_excess, log, log_sum_exp, normal_hazard
+from chernoff_lab.numerics.elementary import exp_excess, exp_scaled, log, log_sum_exp, normal_hazard
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers, portable
 from chernoff_lab.numerics.quadrature import nodes_around_peak
@@ -97,7 +97,10 @@ class LogNormal(Law):
         return _heavy_cgf(self, tilt, tilt < 0)
 
     def at_score(self, z: Array) -> Array:
-        return jnp.exp(self.mu + self.sigma * z)
+        return jnp.exp(self.mu) * exp_scaled(z, self.sigma)
+
+    def draw(self, noise: Noise) -> Array:
+        return self.at_score(noise.coarse_normal())
 
 
 class Pareto(Law):
@@ -141,10 +144,13 @@ class Pareto(Law):
         return _heavy_cgf(self, tilt, tilt < 0)
 
     def at_score(self, z: Array) -> Array:
-        return self.minimum * jnp.exp(normal_hazard(z) / self.alpha)
+        return self._from_exponential(normal_hazard(z))
 
     def draw(self, noise: Noise) -> Array:
-        return self.minimum * jnp.exp(noise.exponential() / self.alpha)
+        return self._from_exponential(noise.coarse_exponential())
+
+    def _from_exponential(self, value: Array) -> Array:
+        return self.minimum * exp_scaled(value, 1 / self.alpha)
 
 
 class Weibull(Law):

@@ -32,6 +32,28 @@ def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Ar
 
 @jax.custom_jvp
 @jax.jit
+def exp_scaled(x: Array, factor: Numbers) -> Array:
+    """exp(factor × x) as a full float, at the cost and precision of x's own type.
+
+    It is a power of 2 times 1 + p, so for a float32 variate its distance from 1 keeps its digits.
+    """
+    if x.dtype != jnp.float32:
+        return jnp.exp(factor * x)
+    y = jnp.clip(x * jnp.asarray(factor, x.dtype), -87, 88)
+    power = jnp.round(y / math.log(2))
+    rest = y - power * (355 / 512) - power * (math.log(2) - 355 / 512)
+    excess = rest * polynomial(rest, [1 / math.factorial(k) for k in range(1, 9)])
+    scale = jax.lax.bitcast_convert_type((power.astype(jnp.int32) + 127) << 23, x.dtype)
+    return scale.astype(float) * (1 + excess.astype(float))
+
+
+exp_scaled.defjvps(
+    lambda dx, value, x, factor: value * factor * dx, lambda d, value, x, factor: value * x * d
+)
+
+
+@jax.custom_jvp
+@jax.jit
 def exp_excess(y: Array) -> Array:
     """e^y − 1 − y."""
     series = y * y * polynomial(y, [1 / math.factorial(k) for k in range(2, 13)])

@@ -211,9 +211,9 @@ def inverse_transform(psi: Psi, level: Numbers, guess: Numbers = 0.0) -> Array:
     return _value(*_pose(psi, level, True, guess))
 
 
-def optimal_tilt(psi: Psi, level: Numbers) -> tuple[Array, Array]:
+def optimal_tilt(psi: Psi, level: Numbers, guess: Numbers = 0.0) -> tuple[Array, Array]:
     """The inverse transform, and the tilt that attains it (a large one, at saturation)."""
-    return _value_and_tilt(*_pose(psi, level, inverse=True))
+    return _value_and_tilt(*_pose(psi, level, True, guess))
 
 
 def _anywhere(solver: Callable[[Psi, Numbers], Array], psi: Psi, target: Numbers) -> Numbers:

@@ -21,26 +21,33 @@ MOST_TRIALS = 2**40
 _MOST_ATTEMPTS = 255
 
 
-def _high_word(a: Array, b: Array) -> Array:
-    if jax.sharding.get_abstract_mesh().manual_axes:  # XLA cannot compile mulhi under shard_map
-        return (a.astype(jnp.uint64) * b >> 32).astype(jnp.uint32)
-    return jax.lax.mulhi(a, b)
+def _wide(word: Numbers) -> Array:
+    """A word in 64 bits if JAX allows them: a CPU multiplies those twice as fast."""
+    return jnp.asarray(word).astype(jnp.uint32).astype(jax.dtypes.canonicalize_dtype(np.uint64))
+
+
+def _product(word: Array, factor: int) -> tuple[Array, Array]:
+    """The upper and the lower word of a product. Bits above a word's 32 are ignored."""
+    multiplier = jnp.full_like(word, np.uint32(factor))
+    if word.dtype == jnp.uint32:
+        return jax.lax.mulhi(word, multiplier), word * multiplier
+    product = (word & np.uint32(2**32 - 1)) * multiplier
+    return product >> 32, product
 
 
 def philox(key: Array, counter: tuple[Numbers, ...]) -> list[Array]:
     """Four random words for each counter of four words."""
-    a, b, c, d = jnp.broadcast_arrays(*(jnp.asarray(word).astype(jnp.uint32) for word in counter))
-    first, second = jnp.full_like(a, np.uint32(0xD2511F53)), jnp.full_like(a, np.uint32(0xCD9E8D57))
-    k0, k1 = jnp.asarray(key)
+    return _rounds(_wide(key), *jnp.broadcast_arrays(*map(_wide, counter)))
+
+
+@jax.jit
+def _rounds(key: Array, a: Array, b: Array, c: Array, d: Array) -> list[Array]:
+    k0, k1 = key
     for _ in range(10):
-        a, b, c, d = (
-            _high_word(c, second) ^ b ^ k0,
-            c * second,
-            _high_word(a, first) ^ d ^ k1,
-            a * first,
-        )
+        first, second = _product(a, 0xD2511F53), _product(c, 0xCD9E8D57)
+        a, b, c, d = second[0] ^ b ^ k0, second[1], first[0] ^ d ^ k1, first[1]
         k0, k1 = k0 + np.uint32(0x9E3779B9), k1 + np.uint32(0xBB67AE85)
-    return [a, b, c, d]
+    return [word.astype(jnp.uint32) for word in (a, b, c, d)]
 
 
 def key_from(*integers: int) -> np.ndarray:
@@ -98,17 +105,20 @@ class Noise:
 
     def index(self, count: int) -> Array:
         """Uniform on 0, …, count − 1: the top word of a 64-bit fraction times `count`."""
-        upper, lower = self.word(), self.word()
-        scale = jnp.full_like(upper, count)
-        middle = upper * scale
-        carry = middle + _high_word(lower, scale) < middle
-        return (_high_word(upper, scale) + carry).astype(jnp.int32)
+        upper, lower = (_product(_wide(self.word()), count) for _ in range(2))
+        middle = upper[1].astype(jnp.uint32)
+        carry = middle + lower[0].astype(jnp.uint32) < middle
+        return upper[0].astype(jnp.int32) + carry
 
-    def exponential(self) -> Array:
-        """Standard exponential, with 64 bits in each tail and float32's relative precision."""
+    def coarse_exponential(self) -> Array:
+        """Standard exponential in float32, with 64 bits in each tail."""
         upper = self.word()
         half = ((upper >> 1).astype(jnp.float32) + self.coarse_uniform()) * 2.0**-32
-        return jnp.where(upper & 1, -jnp.log(half), -jnp.log1p(-half)).astype(float)
+        return jnp.where(upper & 1, -jnp.log(half), -jnp.log1p(-half))
+
+    def exponential(self) -> Array:
+        """Standard exponential."""
+        return self.coarse_exponential().astype(float)
 
     def coarse_normal(self) -> Array:
         """Standard normal in float32, by Box–Muller with 40 bits in the radius (to 7.5 sd)."""
@@ -141,7 +151,7 @@ class Noise:
 
         start = jnp.broadcast_to(jnp.where(wanted, jnp.nan, 0.0), self.shape).astype(float)
         return jax.lax.while_loop(
-            lambda state: (state[0] < _MOST_ATTEMPTS) & jnp.isnan(state[1]).any(),
+            lambda state: (state[0] < _MOST_ATTEMPTS) & jnp.isnan(state[1].sum()),
             retry,
             (jnp.uint32(0), start),
         )[1]

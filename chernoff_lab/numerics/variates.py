@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from chernoff_lab.numerics.elementary import deviance, polynomial
+from chernoff_lab.numerics.elementary import polynomial
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers
 
@@ -57,13 +57,22 @@ _reparametrised.defjvps(
 )
 
 
-def _stirling_error(k: Array) -> Array:
-    """ln Γ(k) less Stirling's formula, for whole k ≥ 1."""
-    error = polynomial(1 / (k * k), [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / k
-    for j in (1, 2, 3):
-        exact = math.lgamma(j) - (j - 0.5) * math.log(j) + j - math.log(2 * math.pi) / 2
-        error = jnp.where(k == j, exact, error)
-    return error
+def _log_term(count: Array, centre: Array, excess: Array) -> Array:
+    """ln(centre^k / k!) at count = k + ½, up to a term that is linear in k; in float32.
+
+    With the half, Stirling's formula leaves a deviance and a small error. Each costly operation is
+    used once, which lets XLA make one kernel of them all.
+    """
+    count, excess, inverse = _single(count), _single(excess), _single(1 / centre)
+    x = excess * inverse
+    series = excess * x * polynomial(x, [(-1) ** k / (k * (k - 1)) for k in range(2, 14)])
+    deviance = jnp.where(jnp.abs(x) < 0.35, series, count * jnp.log(count * inverse) - excess)
+    z = jnp.minimum(count, 1e5)
+    error = polynomial(z * z, [127 / 215040, -31 / 40320, 7 / 2880, -1 / 24]) / z**7
+    for j in (0.5, 1.5, 2.5):
+        exact = math.lgamma(j + 0.5) - j * math.log(j) + j - math.log(2 * math.pi) / 2
+        error = jnp.where(count == j, exact, error)
+    return -deviance - error
 
 
 def _binomial_by_rejection(noise: Noise, n: Array, p: Array, wanted: Array) -> Array:
@@ -71,26 +80,21 @@ def _binomial_by_rejection(noise: Noise, n: Array, p: Array, wanted: Array) -> A
     spread = jnp.sqrt(n * p * (1 - p))
     b = 1.15 + 2.53 * spread
     a = -0.0873 + 0.0248 * b + 0.01 * p
-    heads, tails = (n + 2) * p, (n + 2) * (1 - p)
+    heads, tails, height = (n + 1) * p, (n + 1) * (1 - p), _single((2.83 + 5.1 / b) * spread)
 
     def log_mass(k: Array) -> Array:
         """Up to a constant. As a sum of deviances it needs no more than float32, whatever n is."""
-        short, up, down = _single(heads - (k + 1)), _single(k + 1), _single(n - k + 1)
-        return (
-            jnp.log(up / _single(heads) * (down / _single(tails))) / 2
-            - deviance(up, _single(heads), short)
-            - deviance(down, _single(tails), -short)
-            - _stirling_error(up)
-            - _stirling_error(down)
-        )
+        excess = k + 0.5 - heads
+        return _log_term(k + 0.5, heads, excess) + _log_term(n - k + 0.5, tails, -excess)
 
-    peak = log_mass(jnp.floor((n + 1) * p))
+    peak = log_mass(jnp.floor(heads))
 
     def propose(noise: Noise) -> Array:
         u = noise.coarse_uniform(float) - 0.5
-        room = 1 / (0.5 - jnp.abs(u))
-        k = jnp.floor((2 * a * room + b) * u + n * p + 0.5)
-        hat = _single((2.83 + 5.1 / b) * spread) / _single(a * room * room + b)
+        room = 0.5 - jnp.abs(u)
+        k = jnp.floor((2 * a / room + b) * u + n * p + 0.5)
+        square = _single(room) ** 2
+        hat = height * square / (_single(a) + _single(b) * square)
         accepted = jnp.log(noise.coarse_uniform() * hat) <= log_mass(k) - peak
         return jnp.where(accepted & (k >= 0) & (k <= n), k, jnp.nan)
 
@@ -148,6 +152,9 @@ def fold_multinomial(
         return left - count, add(total, index, count)
 
     last = len(probabilities) - 1
-    everything = jnp.broadcast_to(jnp.asarray(n, float), noise.shape)
-    left, total = jax.lax.fori_loop(0, last, share, (everything, total))
+    if last == 1:  # all trials have the same n, so most of the set-up is done once for each model
+        left, total = share(jnp.asarray(0), (jnp.asarray(n, float), total))
+    else:
+        everything = jnp.broadcast_to(jnp.asarray(n, float), noise.shape)
+        left, total = jax.lax.fori_loop(0, last, share, (everything, total))
     return add(total, jnp.asarray(last), left)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,12 +12,12 @@ from chernoff_lab.laws.tilted import ScoreMaps
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.noise import Noise
 from chernoff_lab.numerics.precision import Numbers
-from chernoff_lab.worlds.drawing import Source
+from chernoff_lab.worlds.drawing import Coupled, Source
 from chernoff_lab.worlds.tilting import Ladder, Proposal, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 
-class _Copula(eqx.Module):
+class _Copula(Coupled):
     law: Law
     correlation: Numbers
     maps: ScoreMaps | None = None
@@ -27,8 +26,10 @@ class _Copula(eqx.Module):
     def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> "_Copula":
         return dataclasses.replace(self, aim=proposal.single(key, trials))
 
-    def _score(self, noise: Noise, spread: Numbers = 1.0) -> Array:
-        common = jnp.sqrt(self.correlation) * noise.shared.normal()
+    def common(self, noise: Noise) -> Array:
+        return jnp.sqrt(self.correlation) * noise.normal()
+
+    def _score(self, common: Array, noise: Noise, spread: Numbers = 1.0) -> Array:
         score = spread * (common + jnp.sqrt(1 - self.correlation) * noise.normal())
         if self.aim is None or self.maps is None:
             return score
@@ -38,12 +39,12 @@ class _Copula(eqx.Module):
         pull = jnp.where(jnp.arange(score.shape[-1]) == model, 1, self.correlation)
         return score + pull * (self.maps.moved(own, rung, model) - own)
 
-    def draw(self, noise: Noise) -> Array:
-        return self.law.at_score(self._score(noise))
+    def given(self, common: Array, noise: Noise) -> Array:
+        return self.law.at_score(self._score(common, noise))
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
         """Exact only for Gaussian losses, which are linear in the score."""
-        return n * self.law.at_score(self._score(noise, 1 / jnp.sqrt(n)))
+        return n * self.law.at_score(self._score(self.common(noise.shared), noise, 1 / jnp.sqrt(n)))
 
 
 class Correlated(World):

@@ -7,7 +7,7 @@ and n and the number of trials only change how many are drawn; so neither causes
 import enum
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -22,7 +22,7 @@ from chernoff_lab.numerics.precision import Numbers, compiled, float64
 MOST_EXAMPLES = 10**9
 MOST_SAMPLE_CELLS = 2**24
 _GROUP = 4  # examples that share one call of the generator
-_SEGMENT = 256  # groups that one row of a tile sums; a longer sample is spread over several rows
+_SEGMENT = 1024  # examples that one row of a tile sums; a longer sample is spread over several rows
 
 
 class Depth(enum.IntEnum):
@@ -33,14 +33,46 @@ class Depth(enum.IntEnum):
     SAMPLE = 2
 
 
+class Coupled(eqx.Module):
+    """Losses that share something on each example, such as its row of a table.
+
+    What they share is drawn apart, for many examples at once: among the losses it would be drawn
+    one example at a time, and take most of the time.
+    """
+
+    lanes: ClassVar[int] = _GROUP
+    """The examples summed in one step. It can be more only if `given` uses no noise."""
+
+    def common(self, noise: Noise) -> Array:
+        raise NotImplementedError
+
+    def given(self, common: Array, noise: Noise) -> Array:
+        raise NotImplementedError
+
+
+def _common(origin: Any, key: Array, trials: Array, group: Array, lanes: int) -> Array | None:
+    """What the models share on each example of a group, along a new axis 0."""
+    if not isinstance(origin, Coupled):
+        return None
+    lane = jnp.arange(lanes, dtype=jnp.int32).reshape(-1, *[1] * trials.ndim)
+    return origin.common(Noise(key, trials, 0, group * lanes + lane).shared)
+
+
+def _losses(origin: Any, noise: Noise, common: Array | None, lanes: int) -> list[Array]:
+    if common is None:
+        return [origin.draw(noise) for _ in range(lanes)]
+    return [origin.given(common[lane], noise) for lane in range(lanes)]
+
+
 class Source(eqx.Module):
-    """Draws the losses of some of a world's models: `origin` has `draw`, and perhaps `draw_sum`."""
+    """Draws some of a world's models: `origin` has `draw` or is `Coupled`; perhaps `draw_sum`."""
 
     origin: Any
     models: Numbers
     direct: bool = eqx.field(static=True)
     proposal: Any = None
     """If present, `origin` is a family of tilted origins, from which this picks for each trial."""
+    dtype: type = eqx.field(static=True, default=float)
 
     def aimed(self, key: Array, trials: Array) -> Any:
         return (
@@ -85,32 +117,32 @@ def _streamed_sums(
 ) -> list[Array]:
     """Σ loss, and Σ (loss − anchor)² if there is an anchor, without storing the losses."""
     size = n.astype(jnp.int32)
-    groups = -(-size // _GROUP)
-    segments = -(-groups // _SEGMENT)
-    steps = -(-groups // segments)
+    lanes = source.origin.lanes if isinstance(source.origin, Coupled) else _GROUP
+    segments = -(-size // _SEGMENT)
+    steps = -(-size // (segments * lanes))
 
     def tile(index: Array, totals: list[Array]) -> list[Array]:
         slot, segment = jnp.divmod(index * rows + jnp.arange(rows), segments)
         trials, first = numbers[slot][:, None], (segment * steps).astype(jnp.int32)[:, None]
         origin, centre = source.aimed(key, trials), None if anchor is None else anchor[slot]
 
-        def terms(step: Numbers) -> list[Array]:
-            noise = Noise(key, trials, source.models, first + step)
-            each = []
-            for lane in range(_GROUP):
-                loss = origin.draw(noise)
+        def terms(group: Array, common: Array | None) -> list[Array]:
+            losses, each = (
+                _losses(origin, Noise(key, trials, source.models, group), common, lanes),
+                [],
+            )
+            for lane, loss in enumerate(losses):
                 powers = [loss] if centre is None else [loss, (loss - centre) ** 2]
-                each.append(
-                    [jnp.where((first + step) * _GROUP + lane < size, x, 0) for x in powers]
-                )
-            return [functools.reduce(jnp.add, lanes) for lanes in zip(*each, strict=True)]
+                each.append([jnp.where(group * lanes + lane < size, x, 0) for x in powers])
+            return [functools.reduce(jnp.add, parts) for parts in zip(*each, strict=True)]
 
-        sums = jax.lax.fori_loop(
-            jnp.int32(0),
-            steps,
-            lambda step, sums: jax.tree.map(jnp.add, sums, terms(step)),
-            jax.tree.map(jnp.zeros_like, jax.eval_shape(terms, steps)),
-        )
+        def add(step: Array, state: tuple[list[Array], Array | None]) -> Any:
+            sums = jax.tree.map(jnp.add, state[0], terms(first + step, state[1]))
+            return sums, _common(origin, key, trials, first + step + 1, lanes)
+
+        common = _common(origin, key, trials, first, lanes)
+        nothing = [jnp.zeros((rows, len(source.models)), source.dtype)] * len(totals)
+        sums, _ = jax.lax.fori_loop(jnp.int32(0), steps, add, (nothing, common))
         return [
             total.at[slot].add(part, mode="drop") for total, part in zip(totals, sums, strict=True)
         ]
@@ -122,9 +154,10 @@ def _streamed_sums(
 def _examples(source: Source, key: Array, numbers: Array, n: int) -> Array:
     """The first n losses of each trial, as (trials, examples, models)."""
     positions = jnp.arange(-(-n // _GROUP), dtype=jnp.int32)[:, None]
-    noise = Noise(key, numbers[:, None, None], source.models, positions)
-    origin = source.aimed(key, numbers[:, None, None])
-    lanes = jnp.stack([origin.draw(noise) for _ in range(min(n, _GROUP))], 2)
+    trials = numbers[:, None, None]
+    origin, noise = source.aimed(key, trials), Noise(key, trials, source.models, positions)
+    common = _common(origin, key, trials, positions, _GROUP)
+    lanes = jnp.stack(_losses(origin, noise, common, min(n, _GROUP)), 2)
     return lanes.reshape(len(numbers), -1, len(source.models))[:, :n]
 
 
@@ -193,7 +226,7 @@ class Sampler:
         stream: int = 0,
         width: int = 1,
     ) -> None:
-        """Streams are independent. `width` is the scratch space of a trial, if above its models."""
+        """Streams are independent. Tiles are sized for `width` models, if there are fewer."""
         self.n, self.depth, self.models = n, depth, len(support[0])
         streamed = depth is not Depth.SUMS or not all(source.direct for source in sources)
         if streamed and n > MOST_EXAMPLES:
@@ -203,7 +236,7 @@ class Sampler:
             )
         rows, tiles = tiling(max(self.models, width))
         self.size, self._static = rows * tiles, rows
-        self.least = max(rows // -(-n // (_GROUP * _SEGMENT)), 1) if streamed else rows
+        self.least = max(rows // -(-n // _SEGMENT), 1) if streamed else rows
         """The trials in one tile: drawing fewer takes as long."""
         if depth is Depth.SAMPLE:
             check_sample_size(n, self.models)

@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Mapping
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,64 +11,15 @@ from jax import Array
 
 from chernoff_lab.laws import Discrete, Empirical
 from chernoff_lab.laws.atomic import Atomic, checked_losses
-from chernoff_lab.numerics import checks, variates
-from chernoff_lab.numerics.noise import Noise
+from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, portable
-from chernoff_lab.numerics.scalar import count_below
 from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
 from chernoff_lab.worlds.priors import Prior, as_prior
-from chernoff_lab.worlds.tilting import SCORES, Ladder, Proposal, Tilting
+from chernoff_lab.worlds.rows import Rows, TiltedRows
+from chernoff_lab.worlds.tilting import SCORES, Ladder, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
-
-
-class _Rows(eqx.Module):
-    table: Array
-    chances: Array | None = None  # of each row, perhaps in each trial, if they are not all equal
-    below: Array | None = None  # their running sum
-
-    def draw(self, noise: Noise) -> Array:
-        if (below := self.below) is None:
-            index = noise.shared.index(len(self.table))
-        else:
-            u = noise.shared.uniform() * below[..., -1:]
-            index = count_below(
-                lambda i: (
-                    jnp.take_along_axis(below, i, -1, mode="promise_in_bounds")
-                    if below.ndim > 1
-                    else below[i]
-                ),
-                len(self.table) - 1,
-                u,
-            )
-        rows = self.table.at[index[..., 0]].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        return rows.astype(jnp.int32 if rows.dtype == jnp.uint16 else float)
-
-    def draw_sum(self, noise: Noise, n: Numbers) -> Array:
-        return variates.fold_multinomial(
-            noise.shared,
-            n,
-            jnp.ones(len(self.table)) if self.chances is None else self.chances.T[..., None],
-            lambda total, row, count: total + count * self.table[row],
-            jnp.zeros(noise.shape),
-        )
-
-
-class _TiltedRows(eqx.Module):
-    table: Array
-    columns: Numbers  # (columns, rows)
-    tilts: Numbers
-    ends: Numbers  # the loss that each tilt favours most, so that no chance overflows
-    weights: Numbers
-
-    def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> _Rows:
-        column, rung = proposal.single(key, trials)
-        excess = self.columns[column[..., 0]] - self.ends[rung, column]
-        chances = self.weights * jnp.exp(-self.tilts[rung, column] * excess)
-        return _Rows(self.table, chances, jnp.cumsum(chances, -1))
 
 
 @portable
@@ -123,14 +73,14 @@ class LossTable(World):
 
     def sources(self, n: int) -> list[Source]:
         weighted = () if self.weights is None else (self.weights, np.cumsum(self.weights))
-        rows = _Rows(self.table, *weighted)
+        rows = Rows(self.table, *weighted)
         return [Source(rows, np.arange(self.count), self.law.sums_directly(n))]
 
     @functools.cached_property
     def _sixteen_bits(self) -> tuple[Source, np.ndarray]:
         step = (self.law.high - self.law.low) / _LEVELS
-        rows = _Rows(jax.device_put(_rounded(self.law.atoms, self.law.low, step)))
-        return Source(rows, np.arange(self.count), False), step
+        rows = Rows(jax.device_put(_rounded(self.law.atoms, self.law.low, step)))
+        return Source(rows, np.arange(self.count), False, dtype=jnp.int32), step
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
         sampler = super().sampler(n, depth, seed)
@@ -148,8 +98,8 @@ class LossTable(World):
         columns = np.vstack([table.T, table @ self.prior])
         blend = Ladder.of(self._law_of(columns[-1:].T), n, SCORES * ladder.tilts.any(1))
         ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
-        ends = np.where(ladder.tilts > 0, columns.min(1), columns.max(1))
         weights = np.float64(1) if self.weights is None else self.weights
-        rows = _TiltedRows(self.table, columns, ladder.tilts, ends, weights)
+        rows = TiltedRows.of(self.table, columns, weights, ladder.tilts)
         source = Source(rows, np.arange(self.count), self.law.sums_directly(n))
-        return Tilting(n, ladder, [source], False, blend=self.prior, width=len(table) // 8)
+        width = len(table) // 8 if source.direct else 64  # each trial weighs many rows
+        return Tilting(n, ladder, [source], False, blend=self.prior, width=width)
