@@ -48,6 +48,10 @@ def timed(name, prepare):
     CASES[name] = case
 
 
+def by_default(name, make_world, n, trials=None):
+    timed(name, lambda: functools.partial(cl.verify, THEOREM, make_world(), n, trials=trials))
+
+
 def counted(name, bound, make_world, n, **options):
     """The first call of `verify`, with few trials; and then the time that one more trial adds."""
 
@@ -151,26 +155,16 @@ for models, n in SIZES:
             name = f"rule {size} {rule} {bound.name}"
             counted(name, bound, world("Gamma", models), n, posterior=rule)
     for name in ("Gamma", "Bernoulli", "LogNormal", "LossTable", "Correlated Gaussian"):
-        timed(
-            f"auto {size} {name}",
-            lambda w=world(name, models), n=n, trials=min(10**5, 10**9 // (models * n)): (
-                functools.partial(cl.verify, THEOREM, w(), n, trials=trials)
-            ),
-        )
+        trials = min(10**5, 10**9 // (models * n))
+        by_default(f"auto {size} {name}", world(name, models), n, trials)
 
 for n in (10, 1000, 10**6):
     counted(f"long table n = {n}", THEOREM, lambda: cl.worlds.LossTable(table(10**6, 20)), n)
     regression = functools.partial(cl.worlds.LinearRegression, [1.0, -0.5], noise=0.5)
     counted(f"other LinearRegression n = {n}", b.input_gradient, regression, n)
     for name in ("Bernoulli", "Gamma", "Discrete"):
-        timed(
-            f"exact {name} n = {n}",
-            lambda w=world(name, 1), n=n: functools.partial(cl.verify, THEOREM, w(), n),
-        )
-timed(
-    "long table auto",
-    lambda: functools.partial(cl.verify, THEOREM, cl.worlds.LossTable(table(10**6, 20)), 1000),
-)
+        by_default(f"exact {name} n = {n}", world(name, 1), n)
+by_default("long table auto", lambda: cl.worlds.LossTable(table(10**6, 20)), 1000)
 many = functools.partial(cl.worlds.Exchangeable, [0, 1], [0.5, 0.5], sizes=10**12)
 counted("other Exchangeable", b.mcallester, many, 40)
 

@@ -1,9 +1,15 @@
+import os
 import sys
 
 import jax
 import pytest
 
 from chernoff_lab.cli import main
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_compilation_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -9,6 +9,7 @@ import sys
 from chernoff_lab.cli import falsify, figures, run, select  # noqa: F401  (each adds its command)
 from chernoff_lab.cli.app import app
 from chernoff_lab.cli.console import Status
+from chernoff_lab.cli.startup import prepare
 
 __all__ = ["main"]
 
@@ -16,6 +17,7 @@ __all__ = ["main"]
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console with no δ must not cost the verdict
         sys.stdout.reconfigure(errors="backslashreplace")
+    prepare()
     try:
         app()
     except ValueError as error:

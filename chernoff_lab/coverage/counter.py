@@ -31,11 +31,13 @@ class _Queue:
         self._count = 0
 
     def add(self, numbers: np.ndarray, block: Data, rows: np.ndarray) -> None:
-        if len(rows):
-            self._waiting.append((numbers[rows], take(block, rows)))
-            self._count += len(rows)
-        if self._count >= 8 * self.judge.size:
-            self.flush()
+        batch = 4 * self.judge.size * jax.local_device_count()
+        for start in range(0, len(rows), batch):  # larger copies would cost page faults
+            part = rows[start : start + batch]
+            self._waiting.append((numbers[part], take(block, part)))
+            self._count += len(part)
+            if self._count >= batch:
+                self.flush()
 
     def flush(self) -> None:
         if self._waiting:

@@ -23,9 +23,9 @@ from chernoff_lab.numerics.devices import sharded
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program
+from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import TIE, Problem
 from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule
-from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler, tiling
 from chernoff_lab.worlds.models import OBSERVED, Models
@@ -107,12 +107,13 @@ class Judge:
             self._adopt(self._program("plan", self._plan, self._setting)(self._setting))
 
         cells = world.count * (n if self.depth is Depth.SAMPLE else 1)
-        self.size = min(
-            max(tiling(cells)[0] // 8, 1), 1024 if jax.default_backend() == "cpu" else 2**16
-        )
+        most = 1024 if jax.default_backend() == "cpu" else 2**16
+        self.size = min(max(tiling(cells)[0] // 8, 1), most)
         """The trials decided at a time."""
         if strict:  # a search judges few datasets in each world
             self.size = max(self.size // (16 if world.grouped else 4), 1)
+        elif not (self.screen or self.reading.laws):  # every trial is judged, and each is quick
+            self.size = min(max(tiling(cells)[0] // 2, 1), most)
         self._prepare()
 
     @functools.cached_property
@@ -282,7 +283,7 @@ class Judge:
             models = problem.models.focused(index[None]) if rough else problem.models
             return self._rule_on(problem, rho, models)[0]
 
-        return jnp.maximum(every_point(outcome, problem.models)[0], Outcome.COVERED).astype(int)
+        return jnp.maximum(every_point(outcome, problem.models), Outcome.COVERED).astype(int)
 
     def _in_blocks(self, stage: Any, function: Any, data: Data) -> Any:
         unread = list(OBSERVED)[self.depth + 1 :]
@@ -290,7 +291,9 @@ class Judge:
         count, results = len(data["empirical_risk"]), []
         size = self.size * jax.local_device_count()
         for start in range(0, max(count, 1), size):
-            rows = np.minimum(np.arange(start, start + size), count - 1)
+            rows: Any = slice(start, start + size)
+            if start + size > count:
+                rows = np.minimum(np.arange(start, start + size), count - 1)
             arguments = self._setting, self._notes, {name: x[rows] for name, x in data.items()}
             if stage not in self._programs:
                 batched = sharded(jax.vmap(function, (None, None, 0)), (False, False, True))

@@ -75,13 +75,17 @@ class Measurement:
         if method == "tilted":
             pending = self._tilt(pending, budget)
         # The others still get a few plain trials, for their slack.
-        few = Budget(self.options.slack_trials or SLACK_TRIALS)
+        few = Budget(self._slack_trials(SLACK_TRIALS))
         self._count([judge for judge in self.judges if judge not in pending], few)
         if method == "auto":
             self._count_then_tilt(pending)
         else:
             self._count(pending, budget)
         self.finished = True
+
+    def _slack_trials(self, wanted: int) -> int:
+        """They skip the screen, so a world of very many models can afford only a few."""
+        return self.options.slack_trials or min(wanted, max(2**18 // self.judges[0].world.count, 3))
 
     def _solve(self) -> None:
         for judge in self.judges:
@@ -143,7 +147,7 @@ class Measurement:
     def _count(self, judges: list[Judge], budget: Budget) -> None:
         if judges:
             spare = 0 if budget.sequential else min(budget.trials // 4000, 1000)
-            unscreened = self.options.slack_trials or max(SLACK_TRIALS, spare)
+            unscreened = self._slack_trials(max(SLACK_TRIALS, spare))
             run = Run("counting", Draws(judges, self.options.seed, unscreened), self.options.bench)
             self._direct |= dict.fromkeys(judges, run)
             self._advance(run, budget)

@@ -34,6 +34,11 @@ class Reading(NamedTuple):
     """How many numbers the bound averages over datasets."""
 
     @property
+    def laws(self) -> bool:
+        """Whether it reads a CGF, a rate or an expectation, which cost more than a moment."""
+        return any(name.endswith("_law") for name in self.facts)
+
+    @property
     def depth(self) -> Depth:
         return max(OBSERVED.get(name, Depth.SUMS) for name in self.facts | {"n"})
 
@@ -215,7 +220,7 @@ def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int
     scope = bound.kind, bound.built_in, bound.learning and bound.learning.share
     return Reading(
         frozenset(facts),
-        bool(looks & {"weights", "log_weights", "renyi", "chi_square", "f_divergence"}),
+        bool(looks - {"kl", "mean", "prior_mean", "log_prior", "log_ratio", "drawn"}),
         _has_single_precision(text),
         fingerprint(f"{scope} {text}", bound.built_in and rule.trusted and not bound.arguments),
         sum(averages),

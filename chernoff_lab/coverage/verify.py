@@ -7,6 +7,7 @@ from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.coverage.budget import Budget, Progress
 from chernoff_lab.coverage.continuous import ContinuousJudge
 from chernoff_lab.coverage.countable import CountableJudge
+from chernoff_lab.coverage.foresight import compiling_ahead
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.kinds import (
     AnytimeJudge,
@@ -166,4 +167,5 @@ def verify(
         progress=progress,
     )
     judge = judge_for(bound, world, n, delta, posterior, check_assumptions)
-    return measure([measurement_for([judge], options, cells=1)])[0]
+    with compiling_ahead(judge, options.method):
+        return measure([measurement_for([judge], options, cells=1)])[0]

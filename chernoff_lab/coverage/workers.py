@@ -1,27 +1,18 @@
 """Spreads a range of trials over threads, in tasks short enough to keep a run responsive."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import jax
+from chernoff_lab.numerics.devices import thread_count
 
 Result = TypeVar("Result")
 
 _TASK_SECONDS = 0.15, 1.0
 """A task lasts eight times as long as the quickest, to hide its overhead; but within these."""
-
-
-def thread_count() -> int:
-    """Each core runs its own blocks. An accelerator is fed by one thread while another waits."""
-    if jax.default_backend() != "cpu":
-        return 2
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 16)
 
 
 def in_order(

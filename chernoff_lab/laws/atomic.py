@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -9,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from chernoff_lab.laws.abridged import LEAST_MASS, abridge
 from chernoff_lab.laws.law import Law, atoms_first, spread_over, together
 from chernoff_lab.laws.sums import sum_of_draws
 from chernoff_lab.numerics import checks, variates
+from chernoff_lab.numerics.devices import thread_count
 from chernoff_lab.numerics.elementary import deviance, exp_excess, log
 from chernoff_lab.numerics.legendre import optimal_tilt
 from chernoff_lab.numerics.noise import Noise
@@ -20,7 +23,7 @@ from chernoff_lab.numerics.scalar import count_below
 
 MOST_CELLS = 2**29
 _CHUNK = 200_000  # terms summed at a time, so that they stay in cache
-_FEW_ATOMS = 32
+_FEW_ATOMS, _MANY_ATOMS = 32, 2**14
 DRAWS_PER_ATOM = 10
 """Drawing how often an atom occurs costs about as much as this many single losses."""
 
@@ -123,6 +126,21 @@ class Atomic(Law):
         total = _average(term, self.atoms, self.masses, asymptote)
         near, far = jnp.log1p(total), log(jnp.where(centred, 1, total))
         return jnp.where(centred, near, asymptote + far), jnp.where(centred, asymptote - near, -far)
+
+    def abridged(self) -> Law:
+        """Moved so that the least loss is 0, which changes no CGF."""
+        masses = np.asarray(1 / len(self.atoms) if self.masses is None else self.masses)
+        if len(self.atoms) < _MANY_ATOMS or np.any((masses > 0) & (masses < LEAST_MASS)):
+            return self
+        atoms = np.asarray(self.atoms).T
+        masses = np.broadcast_to(masses.T, atoms.shape)
+        with ThreadPoolExecutor(thread_count()) as pool:
+            each = [*pool.map(lambda x, mass: abridge(np.array(x, float), mass), atoms, masses)]
+        size = -(-max(len(nodes) for nodes, _ in each) // 2048) * 2048  # so few shapes compile
+        nodes, weights = np.transpose(
+            [np.pad(x, ((0, 0), (0, size - len(x[0])))) for x in each], (1, 2, 0)
+        )
+        return Atomic(nodes, weights, 0 * self.low, self.high - self.low, self.mean - self.low)
 
     def sums_directly(self, n: int) -> bool:
         return n > DRAWS_PER_ATOM * (len(self.atoms) - 2)
@@ -261,7 +279,7 @@ class Empirical(Atomic):
 
     def rough_tilt(self, level: Array) -> Numbers:
         """From a few of the rows, and then from all in float32, so that one exact pass is left."""
-        if len(self.atoms) < 2**14:
+        if len(self.atoms) < _MANY_ATOMS:
             return 0.0
         law, level = jax.lax.stop_gradient((self, level))
         single = jax.tree.map(lambda x: x.astype(jnp.float32), law)

@@ -1,5 +1,7 @@
 """Laws whose CGF is a formula and whose sums can be drawn in one step."""
 
+from functools import partial
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +9,8 @@ from jax import Array
 from scipy import special
 
 from chernoff_lab.laws.atomic import Discrete, lattice
-from chernoff_lab.laws.law import INFINITE, Law, together
-from chernoff_lab.laws.quantiles import Scored
+from chernoff_lab.laws.law import INFINITE, Law, Shapes, together
+from chernoff_lab.laws.quantiles import Scored, quantiles_at
 from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.elementary import deviance, exp_excess, log_shortfall, normal_hazard
 from chernoff_lab.numerics.noise import Noise
@@ -185,11 +187,15 @@ class Gamma(Law):
         return _gamma_log_tails(n * self.shape, value / self.scale)
 
     def with_scores(self) -> Law:
-        return Scored.of(
-            self,
-            lambda p: self.scale * special.gammaincinv(self.shape, p),
-            lambda p: self.scale * special.gammainccinv(self.shape, p),
-        )
+        return Scored.of(self, self.scale)
+
+    def by_shape(self) -> Shapes:
+        return self.shape, Gamma
+
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        """At unit scale."""
+        inverses = special.gammaincinv, special.gammainccinv
+        return quantiles_at(z, *(partial(inverse, self.shape) for inverse in inverses))
 
 
 class Exponential(Gamma):

@@ -6,6 +6,8 @@ an error in A would turn a tie into a violation. The relative error of Λ is abo
 """
 
 import dataclasses
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import equinox as eqx
 import jax
@@ -18,8 +20,10 @@ from numpy.polynomial import chebyshev
 from chernoff_lab.laws.affine import Affine
 from chernoff_lab.laws.atomic import pick
 from chernoff_lab.laws.law import Law, together
+from chernoff_lab.numerics.chebyshev import BATCH, at_many
+from chernoff_lab.numerics.devices import thread_count
 from chernoff_lab.numerics.elementary import log, polynomial
-from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.numerics.precision import Numbers, float64, portable
 
 _LOW, _HIGH, _WIDEST, _NARROWEST = -48.0, 32.0, 8.0, 0.125
 _POINTS = chebyshev.chebpts1(14)
@@ -89,25 +93,39 @@ def _log_ratios(law: Law, points: Array) -> Array:
     return jax.lax.map(log_ratio, points)
 
 
-def _interpolate(law: Law) -> Interpolated:
+def _allowed(values: np.ndarray) -> np.ndarray:
+    """An error in the log ratio matters to Λ in proportion to A/λD."""
+    return np.minimum(3e-11 * (1 + np.exp(np.minimum(values.min(0), 50))), 1e-6)
+
+
+def _evaluator(law: Law) -> Callable[[np.ndarray], np.ndarray]:
+    """Every model's log ratio at given points."""
     (count,) = law.batch_shape
-    batches = (
-        [
-            law.model(np.arange(start, start + _MODELS_AT_A_TIME) % count)
-            for start in range(0, count, _MODELS_AT_A_TIME)
-        ]
-        if count > _MODELS_AT_A_TIME
-        else [law]
-    )
-    pieces = []
+    if count > BATCH and (shapes := law.by_shape()):
+        return lambda points: at_many(
+            lambda x: _log_ratios(shapes[1](x), points), shapes[0], lambda y: _allowed(y) / 10
+        )
+    batches = [law]
+    if count > _MODELS_AT_A_TIME:
+        places = np.resize(np.arange(count), (-(-count // _MODELS_AT_A_TIME), _MODELS_AT_A_TIME))
+        with float64():
+            batches = jax.device_put([*map(jax.tree.map(np.asarray, law).model, places)])
+
+    def evaluate(points: np.ndarray) -> np.ndarray:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return np.hstack([*pool.map(lambda x: _log_ratios(x, points), batches)])[:, :count]
+
+    return evaluate
+
+
+def _interpolate(law: Law) -> Interpolated:
+    short = law.abridged()
+    evaluate, pieces = _evaluator(short), []
     pending = [(centre, _WIDEST / 2) for centre in np.arange(_HIGH - _WIDEST / 2, _LOW, -_WIDEST)]
     while pending:
         centre, radius = pending.pop()
-        points = centre + radius * _POINTS
-        values = np.concatenate([_log_ratios(batch, points) for batch in batches], -1)[:, :count]
-        series = _TO_CHEBYSHEV @ values
-        # An error in the log ratio matters to Λ in proportion to A/λD.
-        allowed = np.minimum(3e-11 * (1 + np.exp(values.min(0))), 1e-6)
+        values = evaluate(centre + radius * _POINTS)
+        series, allowed = _TO_CHEBYSHEV @ values, _allowed(values)
         if 2 * radius > _NARROWEST and np.any(np.abs(series[-2:]) > allowed):
             pending += [(centre + radius / 2, radius / 2), (centre - radius / 2, radius / 2)]
         else:
@@ -127,7 +145,7 @@ def _interpolate(law: Law) -> Interpolated:
     # Padding lets worlds of one shape share compiled code.
     padding = [np.zeros_like(powers[0])] * (-len(powers) % 32)
     ends, table = np.stack(together(law.mean, *law.support)[1:]), np.stack([*powers, *padding], 1)
-    return Interpolated(law, law.mean, ends, table, cells, law.atomless)
+    return Interpolated(short, law.mean, ends, table, cells, law.atomless)
 
 
 def with_fast_cgf(law: Law) -> Law:

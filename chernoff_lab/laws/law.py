@@ -47,6 +47,9 @@ INFINITE: Any = property(lambda law: np.full(law.batch_shape, np.inf)[()])
 """The variance proxy of a tail that is heavier than a Gaussian's."""
 
 
+Shapes = tuple[np.ndarray, Callable[[np.ndarray], Any]]
+
+
 class Unavailable(ValueError):
     """A method does not apply to this law or world; the message says why."""
 
@@ -212,6 +215,14 @@ class Law(eqx.Module):
     def slow_cgf(self) -> bool:
         """Whether the CGF is a long sum, which a world should interpolate from `tail`."""
         return False
+
+    def by_shape(self) -> Shapes | None:
+        """One positive parameter that fixes each model up to scale, and the law at any others."""
+        return None
+
+    def abridged(self) -> "Law":
+        """A law with the same CGF and `tail`, which is quicker to evaluate. It is never drawn."""
+        return self
 
     def map_parts(
         self, on_law: Callable[["Law"], "Law"], on_array: Callable[[Any], Any] = lambda array: array

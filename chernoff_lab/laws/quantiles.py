@@ -1,6 +1,7 @@
 """Quantiles interpolated in the normal score, for laws that have no formula for them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 
 from chernoff_lab.laws.atomic import pick
 from chernoff_lab.laws.law import Law, atoms_first, spread_over
+from chernoff_lab.numerics.chebyshev import BATCH, at_many
 from chernoff_lab.numerics.precision import Numbers
 
 Quantile = Callable[[np.ndarray], np.ndarray]
@@ -52,9 +54,19 @@ class Scored(Law):
     high: Numbers
 
     @classmethod
-    def of(cls, law: Law, from_below: Quantile, from_above: Quantile) -> "Scored":
+    def of(cls, law: Any, scale: Numbers) -> "Scored":
+        """From a law with a least loss of 0, whose `quantiles(z)` are at unit scale."""
         z = scores(10, len(law.batch_shape))
-        return cls.through(quantiles_at(z, from_below, from_above), *law.support)
+
+        def logarithms(law: Any) -> np.ndarray:
+            return np.log(np.maximum(law.quantiles(z), 1e-300))
+
+        if len(law.batch_shape) == 1 and law.batch_shape[0] > BATCH and (shapes := law.by_shape()):
+            table = at_many(lambda x: logarithms(shapes[1](x)), shapes[0], lambda _: 1e-10)
+        else:
+            table = logarithms(law)
+        table += np.log(scale)
+        return cls(table, *(spread_over(np.float64(end), law.batch_shape) for end in law.support))
 
     @classmethod
     def through(cls, values: np.ndarray, low: Numbers, high: Numbers) -> "Scored":

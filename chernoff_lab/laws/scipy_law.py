@@ -79,6 +79,9 @@ class Truncated(Discrete):
     def support(self) -> tuple[Numbers, Numbers]:
         return self.low, np.inf
 
+    def abridged(self) -> Law:
+        return self
+
     def cgf(self, tilt: Numbers) -> Numbers:
         return jnp.where(tilt < self.least_tilt, jnp.inf, self.tail(tilt)[0])
 

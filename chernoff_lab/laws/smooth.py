@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,8 @@ from jax import Array
 from jax.scipy.special import gammaln
 from scipy import special
 
-from chernoff_lab.laws.law import INFINITE, Law, searched_proxy, together
-from chernoff_lab.laws.quantiles import Scored
+from chernoff_lab.laws.law import INFINITE, Law, Shapes, searched_proxy, together
+from chernoff_lab.laws.quantiles import Scored, quantiles_at
 from chernoff_lab.numerics import checks, variates
 from chernoff_lab.numerics.elementary import exp_excess, exp_scaled, log, log_sum_exp, normal_hazard
 from chernoff_lab.numerics.noise import Noise
@@ -96,6 +97,9 @@ class LogNormal(Law):
     def cgf(self, tilt: Numbers) -> Numbers:
         return _heavy_cgf(self, tilt, tilt < 0)
 
+    def by_shape(self) -> Shapes:
+        return self.sigma, lambda sigma: LogNormal(0.0, sigma)
+
     def at_score(self, z: Array) -> Array:
         return jnp.exp(self.mu) * exp_scaled(z, self.sigma)
 
@@ -142,6 +146,9 @@ class Pareto(Law):
 
     def cgf(self, tilt: Numbers) -> Numbers:
         return _heavy_cgf(self, tilt, tilt < 0)
+
+    def by_shape(self) -> Shapes:
+        return self.alpha - 1, lambda excess: Pareto(1 + excess)
 
     def at_score(self, z: Array) -> Array:
         return self._from_exponential(normal_hazard(z))
@@ -197,14 +204,20 @@ class Weibull(Law):
         beyond = (self.shape < 1) & (tilt < 0) | (self.shape == 1) & (tilt * self.scale <= -1)
         return _heavy_cgf(self, tilt, beyond)
 
+    def by_shape(self) -> Shapes:
+        return self.shape, Weibull
+
     def at_score(self, z: Array) -> Array:
         return self._from_exponential(normal_hazard(z))
 
     def draw(self, noise: Noise) -> Array:
-        return self._from_exponential(noise.exponential())
+        return self._from_exponential(noise.coarse_exponential())
 
     def _from_exponential(self, value: Array) -> Array:
-        return self.scale * jnp.exp(log(value) / self.shape)
+        root = exp_scaled(
+            log(value), 1 / (6 * self.shape)
+        )  # the power itself may underflow float32
+        return self.scale * root**6
 
 
 class Beta(Law):
@@ -240,6 +253,11 @@ class Beta(Law):
     def cgf(self, tilt: Numbers) -> Numbers:
         return self.tail(tilt)[0]
 
+    def by_shape(self) -> Shapes | None:
+        if not np.ptp(self.a):
+            return self.b, lambda b: Beta(self.a[0], b)
+        return None if np.ptp(self.b) else (self.a, lambda a: Beta(a, self.b[0]))
+
     def draw(self, noise: Noise) -> Array:
         # In logarithms, since both gammas can underflow at small shapes.
         first, second = (
@@ -249,8 +267,8 @@ class Beta(Law):
         return jax.nn.sigmoid(first - second)
 
     def with_scores(self) -> Law:
-        return Scored.of(
-            self,
-            lambda p: special.betaincinv(self.a, self.b, p),
-            lambda p: special.betainccinv(self.a, self.b, p),
-        )
+        return Scored.of(self, 1.0)
+
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        inverses = special.betaincinv, special.betainccinv
+        return quantiles_at(z, *(partial(inverse, self.a, self.b) for inverse in inverses))

@@ -4,12 +4,21 @@ Each device runs the program that one device alone would run, on its own share o
 exchange nothing. So results do not depend on how many devices there are.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
+
+
+def thread_count() -> int:
+    """Each core runs its own blocks. An accelerator is fed by one thread while another waits."""
+    if jax.default_backend() != "cpu":
+        return 2
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16)
 
 
 def sharded(function: Callable[..., Any], split: Sequence[bool]) -> Callable[..., Any]:

@@ -42,11 +42,12 @@ def philox(key: Array, counter: tuple[Numbers, ...]) -> list[Array]:
 
 @jax.jit
 def _rounds(key: Array, a: Array, b: Array, c: Array, d: Array) -> list[Array]:
-    k0, k1 = key
-    for _ in range(10):
+    # As one array: XLA would lift twenty separate sums out of a loop, and compile each apart.
+    keys = key + np.outer(np.arange(10), [0x9E3779B9, 0xBB67AE85]).astype(np.uint32)
+    for turn in range(10):
+        k0, k1 = keys[turn, 0], keys[turn, 1]
         first, second = _product(a, 0xD2511F53), _product(c, 0xCD9E8D57)
         a, b, c, d = second[0] ^ b ^ k0, second[1], first[0] ^ d ^ k1, first[1]
-        k0, k1 = k0 + np.uint32(0x9E3779B9), k1 + np.uint32(0xBB67AE85)
     return [word.astype(jnp.uint32) for word in (a, b, c, d)]
 
 

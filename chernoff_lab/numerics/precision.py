@@ -1,6 +1,7 @@
 """Where a computation runs: in float64 when called with values, in place when traced."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -12,9 +13,6 @@ import numpy as np
 Numbers: TypeAlias = Any
 """A Python number, a NumPy array or a JAX array, traced or not."""
 
-# XLA uses half of an AVX-512 register unless asked; other devices ignore the option.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
-
 
 @contextmanager
 def float64() -> Iterator[None]:
@@ -23,9 +21,20 @@ def float64() -> Iterator[None]:
         yield
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit`, tuned, for functions that are called from the host and never from a trace."""
-    return jax.jit(function, compiler_options=_COMPILER_OPTIONS, **options)
+def tuned(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit`, for functions that are called from the host and never from a trace."""
+    flags = {}
+    if jax.default_backend() == "cpu":
+        flags["xla_cpu_prefer_vector_width"] = 512  # or XLA uses half of an AVX-512 register
+        if "xla_backend_optimization_level" not in os.environ.get("XLA_FLAGS", ""):
+            flags["xla_backend_optimization_level"] = 1  # compiles sooner, and runs as fast
+    return jax.jit(function, compiler_options=flags, **options)
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`tuned` on first use, so that importing starts no device."""
+    jitted = functools.cache(lambda: tuned(function, **options))
+    return lambda *arguments: jitted()(*arguments)
 
 
 def is_traced(*values: Any) -> bool:

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from chernoff_lab.numerics.precision import compiled, float64, to_numpy
+from chernoff_lab.numerics.precision import float64, to_numpy, tuned
 
 _MOST_PROGRAMS = 64
 """Each takes hundreds of memory mappings, and Linux allows a process about 65,000."""
@@ -82,9 +82,7 @@ def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Calla
             _slots.popitem(last=False)
     with slot.lock, float64():
         if slot.program is None:
-            slot.program = (
-                compiled(lambda *arguments: function(*arguments)).lower(*example).compile()
-            )
+            slot.program = tuned(lambda *arguments: function(*arguments)).lower(*example).compile()
 
     def run(*arguments: Any) -> Any:
         with float64():

@@ -34,6 +34,19 @@ def count_below(entry: Elementwise, length: int, values: Array) -> Array:
     return count
 
 
+def highest(values: Array) -> Array:
+    """`argmax` of a vector with no NaN, blind to the last few bits. XLA's does not vectorise."""
+    if len(values) <= 32:
+        return jnp.argmax(values)
+    mask = 2 ** (len(values) - 1).bit_length() - 1
+    bits = jax.lax.bitcast_convert_type(jnp.clip(values, -1e307, 1e307), jnp.int64)
+    marked = bits & ~mask | jnp.arange(len(values))
+    # Beside zero the mark would be a subnormal number, which counts as zero.
+    marked |= jnp.where(bits << 1 >> 53 == 0, 2**52, 0)
+    best = jax.lax.bitcast_convert_type(marked, jnp.float64).max()
+    return jax.lax.bitcast_convert_type(best, jnp.int64) & mask
+
+
 def climb(function: Elementwise, start: Array, radius: Numbers, steps: int) -> tuple[Array, Array]:
     """Golden-section search within `radius` of `start`: the best point seen, and its value."""
 

@@ -14,8 +14,9 @@ from chernoff_lab.bounds.shortcut import Proposal, best_model
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers
 from chernoff_lab.posteriors.optimal import by_optax, by_theorem_16
+from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import Problem
-from chernoff_lab.posteriors.search import every_point, search
+from chernoff_lab.posteriors.search import search
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -70,7 +71,7 @@ def _worst_point(problem: Problem) -> Array:
     def margin(index: Array) -> Array:
         return problem.margin(Posterior.point_mass(index, models.log_prior), models)
 
-    return best_model(models, every_point(margin, models)[0])
+    return best_model(models, every_point(margin, models))
 
 
 WORST_CASE = Rule("worst-case", _worst_case, shortcut="worst")

@@ -85,7 +85,9 @@ def _simulated(world: World, n: int, ladder: Ladder, effort: Effort) -> tuple[np
     trials, seed = effort
     try:
         family = tilted_family(world.law.model(np.zeros(count, int)), tilts[None])
-        source = Source(_FirstRung(family), np.arange(count), family.sums_directly(n), proposal=())
+        source = Source.of(
+            _FirstRung(family), np.arange(count), family.sums_directly, n, proposal=()
+        )
         support = jax.tree.map(lambda end: np.repeat(end, count), world.truth("support"))
         sampler, cgfs, method = (
             Sampler([source], support, n, Depth.SUMS, seed, width=8),

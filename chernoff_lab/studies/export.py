@@ -1,11 +1,14 @@
 """Tables for people: in short, as CSV and as LaTeX. Users' names stay text in each."""
 
+from __future__ import annotations
+
 import csv
 import re
 import unicodedata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -22,6 +25,8 @@ _NUMBERS = ("n", "δ", "estimate", "interval")
 
 def summary(frame: pd.DataFrame) -> pd.DataFrame:
     """The settings, verdict and evidence of each cell, as text."""
+    import pandas as pd
+
     from chernoff_lab.plots.series import settings_of, shown
 
     def evidence(row: dict[str, Any]) -> tuple[str, str]:
@@ -47,6 +52,8 @@ def to_csv(frame: pd.DataFrame) -> bytes:
         return "'" + value if isinstance(value, str) and _NOT_TEXT.match(value) else value
 
     rows = [list(map(guarded, row)) for row in frame.astype(object).to_numpy()]
+    import pandas as pd
+
     safe = pd.DataFrame(rows, columns=list(map(guarded, frame)), dtype=object)
     options: dict[str, Any] = {"quoting": csv.QUOTE_NONNUMERIC, "lineterminator": "\n"}
     return safe.to_csv(index=False, **options).encode("utf-8-sig")

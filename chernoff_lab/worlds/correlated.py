@@ -76,7 +76,7 @@ class Correlated(World):
 
     def sources(self, n: int) -> list[Source]:
         copula = _Copula(self.truth("scored_law"), self.correlation)
-        return [Source(copula, np.arange(self.count), type(self.law) is Gaussian)]
+        return [Source.of(copula, np.arange(self.count), lambda _: type(self.law) is Gaussian, n)]
 
     def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         maps = ScoreMaps.of(self.law, ladder.tilts)

@@ -6,7 +6,7 @@ and n and the number of trials only change how many are drawn; so neither causes
 
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -69,10 +69,20 @@ class Source(eqx.Module):
 
     origin: Any
     models: Numbers
-    direct: bool = eqx.field(static=True)
+    ways: tuple[bool, ...] = eqx.field(static=True)
+    """For each way of summing that some n would take, whether it is `draw_sum`."""
+    direct: Numbers
+    """Whether this n takes that. It is traced, so that no other n causes a compilation."""
     proposal: Any = None
     """If present, `origin` is a family of tilted origins, from which this picks for each trial."""
     dtype: type = eqx.field(static=True, default=float)
+
+    @classmethod
+    def of(
+        cls, origin: Any, models: Numbers, sums_directly: Callable[[int], bool], n: int, **more: Any
+    ) -> "Source":
+        ways = tuple(sorted({bool(sums_directly(size)) for size in (1, n, 2**62)}))
+        return cls(origin, models, ways, np.bool_(sums_directly(n)), **more)
 
     def aimed(self, key: Array, trials: Array) -> Any:
         return (
@@ -168,10 +178,14 @@ def _statistics(
         losses = _examples(source, key, numbers, size)
         variance = jnp.var(losses - losses[:, :1], 1) * n / (n - 1)
         return {"empirical_risk": losses.sum(1) / n, "sample_variance": variance, "losses": losses}
-    if depth is Depth.SUMS and source.direct:
-        return {"empirical_risk": _direct_sums(source, key, numbers, count, n, size) / n}
     if depth is Depth.SUMS:
-        return {"empirical_risk": _streamed_sums(source, key, numbers, count, n, size, None)[0] / n}
+
+        def sums(direct: bool) -> Array:
+            arguments = source, key, numbers, count, n, size
+            return _direct_sums(*arguments) if direct else _streamed_sums(*arguments, None)[0]
+
+        ways = [functools.partial(sums, direct) for direct in source.ways]
+        return {"empirical_risk": jax.lax.switch(source.direct.astype(int), ways) / n}
     # About the first loss, a constant sample's variance is exactly 0, and a shift costs nothing.
     anchor = _examples(source, key, numbers, 1)[:, 0]
     total, squares = _streamed_sums(source, key, numbers, count, n, size, anchor)

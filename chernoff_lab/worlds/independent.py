@@ -42,12 +42,12 @@ class Independent(World):
         super().__init__(one_batch(law), prior, features)
 
     def sources(self, n: int) -> list[Source]:
-        return [Source(law, places, law.sums_directly(n)) for law, places in families(self.law)]
+        return [Source.of(law, places, law.sums_directly, n) for law, places in families(self.law)]
 
     def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         sources, cgfs = [], ladder.cgfs.copy()
         for law, places in families(self.law):
             family = tilted_family(law, ladder.tilts[:, places])
             cgfs[:, places] = family.cgfs
-            sources.append(Source(_EachModel(family), places, family.sums_directly(n)))
+            sources.append(Source.of(_EachModel(family), places, family.sums_directly, n))
         return Tilting(n, ladder._replace(cgfs=cgfs), sources, independent=True)

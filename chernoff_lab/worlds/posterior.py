@@ -88,7 +88,11 @@ class Posterior(eqx.Module):
 
     def mean(self, values: Numbers) -> Array:
         """E_ρ of an array over models (its last axis). A model of no weight counts for nothing."""
-        values = _over_models(values, len(self.log_prior))
+        if not jnp.ndim(values):
+            return jnp.asarray(values, float)
+        return self.average(_over_models(values, len(self.log_prior)))
+
+    def average(self, values: Array) -> Array:
         if self.drawn is not None:
             return values[..., self.drawn]
         return _average(self.shares, values if self.indices is None else values[..., self.indices])

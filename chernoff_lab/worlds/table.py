@@ -13,13 +13,14 @@ from chernoff_lab.laws import Discrete, Empirical
 from chernoff_lab.laws.atomic import Atomic, checked_losses
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.precision import Numbers, portable
-from chernoff_lab.worlds.drawing import Depth, Sampler, Sketch, Source
+from chernoff_lab.worlds.drawing import Coupled, Depth, Sampler, Sketch, Source
 from chernoff_lab.worlds.priors import Prior, as_prior
 from chernoff_lab.worlds.rows import Rows, TiltedRows
 from chernoff_lab.worlds.tilting import SCORES, Ladder, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
+_WIDE = 32  # the models from which a sketch saves more time than it takes to compile
 
 
 @portable
@@ -71,35 +72,36 @@ class LossTable(World):
     def details(self) -> list[str]:
         return [f"{len(self.table):,} rows"]
 
+    def _source(self, rows: Coupled, n: int, **more: type) -> Source:
+        return Source.of(rows, np.arange(self.count), self.law.sums_directly, n, **more)
+
     def sources(self, n: int) -> list[Source]:
         weighted = () if self.weights is None else (self.weights, np.cumsum(self.weights))
-        rows = Rows(self.table, *weighted)
-        return [Source(rows, np.arange(self.count), self.law.sums_directly(n))]
+        return [self._source(Rows(self.table, *weighted), n)]
 
     @functools.cached_property
-    def _sixteen_bits(self) -> tuple[Source, np.ndarray]:
+    def _sixteen_bits(self) -> tuple[Rows, np.ndarray]:
         step = (self.law.high - self.law.low) / _LEVELS
-        rows = Rows(jax.device_put(_rounded(self.law.atoms, self.law.low, step)))
-        return Source(rows, np.arange(self.count), False, dtype=jnp.int32), step
+        return Rows(jax.device_put(_rounded(self.law.atoms, self.law.low, step))), step
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
         sampler = super().sampler(n, depth, seed)
-        if depth is Depth.SUMS and self.weights is None and not self.law.sums_directly(n):
+        if depth is Depth.SUMS and self.weights is None and self.count >= _WIDE:
             # The same rows of a 16-bit copy: a quarter of the memory traffic, and integer sums.
             # Each entry is within half a step of its loss, and so therefore is every mean.
-            source, step = self._sixteen_bits
+            rows, step = self._sixteen_bits
             levels = np.zeros(self.count), np.full(self.count, float(_LEVELS))
-            sampler.sketch = Sketch(Sampler([source], levels, n, depth, seed), self.law.low, step)
+            rough = Sampler([self._source(rows, n, dtype=jnp.int32)], levels, n, depth, seed)
+            sampler.sketch = Sketch(rough, self.law.low, step)
         return sampler
 
     def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         # One more column, the prior's average loss, lets all the models be tilted at once.
         table = np.asarray(self.table)
         columns = np.vstack([table.T, table @ self.prior])
-        blend = Ladder.of(self._law_of(columns[-1:].T), n, SCORES * ladder.tilts.any(1))
+        blend = Ladder.of(self._law_of(columns[-1:].T).abridged(), n, SCORES * ladder.tilts.any(1))
         ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
         weights = np.float64(1) if self.weights is None else self.weights
         rows = TiltedRows.of(self.table, columns, weights, ladder.tilts)
-        source = Source(rows, np.arange(self.count), self.law.sums_directly(n))
-        width = len(table) // 8 if source.direct else 64  # each trial weighs many rows
-        return Tilting(n, ladder, [source], False, blend=self.prior, width=width)
+        width = max(len(table) // 512, 64)  # with direct sums, each trial weighs every row
+        return Tilting(n, ladder, [self._source(rows, n)], False, blend=self.prior, width=width)

@@ -1,5 +1,6 @@
 """What all worlds share: marginal laws, a prior, features, and the truth that follows from them."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -105,12 +106,16 @@ class World:
 
     def tilting(self, n: int, both_sides: bool) -> Tilting:
         """The ways to tilt this world's data. Raises `Unavailable` if there are none."""
-        kept = self._tilting
-        if kept is None or kept[0] != (n, both_sides):
-            law = self.truth("fast_law" if both_sides else "lower_law")
-            scores = SCORES if both_sides else SCORES.clip(0)
-            kept = self._tilting = (n, both_sides), self._tilt(n, Ladder.of(law, n, scores))
-        return kept[1]
+        with self._lock:
+            if self._tilting is None or self._tilting[0] != (n, both_sides):
+                law = self.truth("fast_law" if both_sides else "lower_law")
+                scores = SCORES if both_sides else SCORES.clip(0)
+                self._tilting = (n, both_sides), self._tilt(n, Ladder.of(law, n, scores))
+            return self._tilting[1]
+
+    @cached_property
+    def _lock(self) -> threading.Lock:
+        return threading.Lock()
 
     def _tilt(self, n: int, ladder: Ladder) -> Tilting:
         raise Unavailable(f"{type(self).__name__} has no tilted sampler")

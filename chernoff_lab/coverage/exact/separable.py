@@ -85,11 +85,7 @@ def _all_pieces(judge: Judge, cheap: bool) -> tuple[list[_Pieces], bool]:
     world, n, limit = judge.world, judge.n, _CHEAP_WORK if cheap else _MOST_WORK
     points = int(np.clip(2**20 // world.count, 1024, 16384))
     # A point mass may need every model's CGF at a tilt of its own.
-    each = (
-        max(world.count // 8, 1)
-        if any(name.endswith("_law") for name in judge.reading.facts)
-        else 1
-    )
+    each = max(world.count // 8, 1) if judge.reading.laws else 1
     listed: dict[int, tuple[Law, np.ndarray, np.ndarray | None]] = {}
     for models in alike(world):
         law = world.model_law(models[0])

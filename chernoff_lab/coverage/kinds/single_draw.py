@@ -11,8 +11,8 @@ from chernoff_lab.bounds.claim import Claim
 from chernoff_lab.coverage.judge import Judge, Setting
 from chernoff_lab.coverage.parts import WithLuck
 from chernoff_lab.coverage.ruling import Outcome, Rulings
+from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import Problem
-from chernoff_lab.posteriors.search import every_point
 from chernoff_lab.worlds.drawing import Data, Sampler
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -45,7 +45,7 @@ class SingleDrawJudge(Judge):
         def outcome(index: Array) -> Array:
             return self._rule_on(problem, dataclasses.replace(rho, drawn=index), problem.models)[0]
 
-        outcomes = every_point(outcome, problem.models)[0]
+        outcomes = every_point(outcome, problem.models)
         chances = rho.shares @ (outcomes[:, None] == np.arange(len(Outcome)))
         return jnp.where(jnp.isnan(chances).any(), np.eye(len(Outcome))[Outcome.UNDECIDED], chances)
 

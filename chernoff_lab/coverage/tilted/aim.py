@@ -20,7 +20,7 @@ _PLAIN, _GUARD = 0.1, 0.08
 _MOST_PILOTS = 8
 
 
-def _tilting(judges: Sequence[Judge]) -> Tilting:
+def tilting_for(judges: Sequence[Judge]) -> Tilting:
     return judges[0].world.tilting(judges[0].n, not all(judge.one_sided for judge in judges))
 
 
@@ -37,7 +37,7 @@ def tilted_sampler(
 
 def tilted_counter(judges: Sequence[Judge], seed: int, proposal: Proposal) -> Counter:
     """Counts trials drawn from the proposal of `Aim(judges, seed)`, and weighs them back."""
-    tilting, risk = _tilting(judges), judges[0].world.truth("risk")
+    tilting, risk = tilting_for(judges), judges[0].world.truth("risk")
 
     def weigh(empirical_risks: np.ndarray) -> np.ndarray:
         return np.exp(proposal.log_weights(tilting, tilting.columns(risk - empirical_risks)))
@@ -53,7 +53,7 @@ class Aim:
         if first.untiltable:
             raise Unavailable(first.untiltable)
         self._first, self._world, self._depth, self._seed = first, first.world, first.depth, seed
-        self._tilting = tilting = _tilting(judges)
+        self._tilting = tilting = tilting_for(judges)
         self._streams = itertools.count(2)
         for judge in judges:
             breaking.check_heavy_tails(judge, tilting, self._typical())

@@ -1,0 +1,20 @@
+"""What makes a command start quickly. All of it must happen before JAX is imported."""
+
+import gc
+import os
+import sys
+import warnings
+from pathlib import Path
+
+
+def prepare() -> None:
+    """Keeps compiled programs on disk. JAX's own environment variables move or disable that."""
+    if "jax" in sys.modules:  # a program that calls `main` keeps its own settings
+        return
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "chernoff-lab"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**27))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # A cache that cannot be read or written costs only time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    gc.set_threshold(200_000)  # imports and tracing make many objects, and free few

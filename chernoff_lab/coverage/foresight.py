@@ -1,0 +1,33 @@
+"""Compiles what a run is about to need, on other cores. A small run is nearly all compilation."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from chernoff_lab.coverage.judge import Judge
+from chernoff_lab.coverage.tilted.aim import tilted_sampler, tilting_for
+from chernoff_lab.worlds.drawing import Depth
+from chernoff_lab.worlds.tilting import Proposal
+
+_MOST_CELLS = 2**16  # in a larger world, work that may not be needed costs more than it saves
+
+
+def _tilt(judge: Judge) -> None:
+    tilting = tilting_for([judge])
+    proposal = Proposal.of_singles(np.ones(tilting.ladder.tilts.shape))
+    tilted_sampler(judge, tilting, proposal, 0, 1).draw(np.arange(0))
+
+
+@contextmanager
+def compiling_ahead(judge: Judge, method: str) -> Iterator[None]:
+    """Any error is dropped here: the run meets it again, if it gets that far."""
+    world = judge.world
+    small = world.count * len(getattr(world, "table", range(64))) <= _MOST_CELLS
+    with ThreadPoolExecutor(2) as pool:
+        if small and judge.plain and judge.depth is Depth.SUMS and not judge.untiltable:
+            pool.submit(judge.decide, {"empirical_risk": world.truth("risk")[None]})
+            if method == "tilted" or (method == "auto" and world.count > 1):
+                pool.submit(_tilt, judge)
+        yield

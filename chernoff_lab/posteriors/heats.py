@@ -1,0 +1,58 @@
+"""A race of walkers: all take a few steps, and then the most promising go on."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from equinox.internal import unvmap_any
+from jax import Array
+
+from chernoff_lab.posteriors.starts import in_nats
+
+Walker = TypeVar("Walker", bound=Any)
+"""It has a `value`, that value's `slope` in the KL, and whether it is `done`.
+
+One that is done must stay put, so that no trial's result depends on the others in its block.
+"""
+
+_LANES = 4  # walkers advanced together
+
+
+def chosen(condition: Array, new: Walker, old: Walker) -> Walker:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+
+
+def race(
+    step: Callable[[Array, Walker], Walker], pool: Walker, steps: tuple[int, int], tie: Array
+) -> Walker:
+    """The best walker, after `steps` in its heat and at most so many more in the final."""
+    heats = len(pool.value) // _LANES
+
+    def advance(state: tuple[Array, Walker]) -> tuple[Array, Walker]:
+        turn, walkers = state
+        return turn + 1, jax.vmap(step, (None, 0))(turn, walkers)
+
+    def finalists(pool: Walker) -> Array:
+        # A walker stuck at a tie looks close to a violation, and is not.
+        promise = jnp.where(jnp.abs(pool.value) < tie, -jnp.inf, in_nats(pool.value, pool.slope))
+        places = jnp.arange(len(promise))
+        promise = jnp.where(places == jnp.argmax(pool.value), jnp.inf, promise)
+        ahead = (promise > promise[:, None]) | (promise == promise[:, None]) & (
+            places < places[:, None]
+        )
+        return jnp.argmax(ahead.sum(1) == jnp.arange(_LANES)[:, None], 1)
+
+    def heat(index: Array, pool: Walker) -> Walker:
+        final, own = index == heats, index * _LANES + jnp.arange(_LANES)
+        lanes = jax.lax.cond(final, lambda: finalists(pool), lambda: own)
+        first, last = final * steps[0], steps[0] + final * steps[1]
+        _, walkers = jax.lax.while_loop(
+            lambda state: (state[0] < last) & unvmap_any(~state[1].done),
+            advance,
+            (first, jax.tree.map(lambda field: field[lanes], pool)),
+        )
+        return jax.tree.map(lambda field, new: field.at[lanes].set(new), pool, walkers)
+
+    pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
+    return jax.tree.map(lambda field: field[jnp.argmax(pool.value)], pool)

@@ -1,0 +1,194 @@
+"""An objective as a function of the KL and of a short summary of the posterior.
+
+Most claims see ρ only through a few averages of arrays that do not depend on ρ. Those averages are
+then the summary, and a step of the search costs one pass over the models, whatever the claim. For
+any other claim, such as one that averages a CGF at a tilt of its own, the summary is the weights.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import get_opaque_trace_state
+
+from chernoff_lab.numerics.elementary import log
+from chernoff_lab.posteriors.points import at_points, for_each
+from chernoff_lab.posteriors.problem import Objective
+from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
+
+# An infinite value is held as 1e200 and no weight is below 1e-37, so an average shows if it has one
+_INFINITE, _LEAST_LOG_WEIGHT, _MOST_FINITE = 1e200, -85, 1e150
+ABSENT = -1e305
+"""The logit of a model of zero prior. It is finite, so that a weight of 0 cancels it."""
+
+
+class Point(NamedTuple):
+    kl: Array
+    summary: Array
+
+
+class Pair(NamedTuple):
+    """A mixture of two models. With a logit of −∞ it is the point mass on the second."""
+
+    first: Array
+    second: Array
+    logit: Array
+
+    def posterior(self, log_prior: Array) -> Posterior:
+        logs = -jax.nn.softplus(-self.logit), -jax.nn.softplus(self.logit)
+        shares = [jnp.exp(x) for x in logs]
+        kl = jnp.where(shares[0] > 0, shares[0] * (logs[0] - log_prior[self.first]), 0)
+        kl += shares[1] * (logs[1] - log_prior[self.second])
+        arrays = map(jnp.stack, (shares, logs))
+        return Posterior(log_prior, *arrays, jnp.maximum(kl, 0), jnp.stack(self[:2]))
+
+
+class _Scripted(Posterior):
+    """A posterior whose averages are given by a function."""
+
+    script: Any = eqx.field(static=True, default=None)
+
+    def average(self, values: Array) -> Array:
+        return self.script(values)
+
+
+def _scripted(
+    objective: Objective, models: Models, kl: Array, average: Callable[[Array], Array]
+) -> Array:
+    log_prior = models.log_prior
+    return objective(_Scripted(log_prior, log_prior, log_prior, kl, script=average), models)
+
+
+def _priced(function: Callable[[Array], Array], kl: Array) -> tuple[Array, Array]:
+    return jax.jvp(function, (kl,), (jnp.ones(()),))
+
+
+def _averaged_arrays(objective: Objective, models: Models) -> Array | None:
+    """All that the objective averages, as rows; None if any depends on ρ or is in an inner loop."""
+    nested = []
+
+    def record(kl: Array) -> Array:
+        rows, outer = [jnp.zeros((0, models.count))], get_opaque_trace_state()
+
+        def average(values: Array) -> Array:
+            inside = get_opaque_trace_state() != outer
+            (nested if inside else rows).append(values.reshape(-1, models.count))
+            return kl + values.sum(-1)
+
+        _scripted(objective, models, kl, average)
+        return jnp.concatenate(rows)
+
+    traced = jax.make_jaxpr(record)(jnp.zeros(()))
+    moved = {id(traced.jaxpr.invars[0])}
+    for step in traced.jaxpr.eqns:
+        if moved.intersection(map(id, step.invars)):
+            moved.update(map(id, step.outvars))
+    if nested or id(traced.jaxpr.outvars[0]) in moved or not traced.out_avals[0].size:
+        return None
+    return jax.core.eval_jaxpr(traced.jaxpr, traced.consts, jnp.zeros(()))[0]
+
+
+class Landscape:
+    def __init__(self, objective: Objective, models: Models, freeform: bool) -> None:
+        self.objective, self.models = objective, models
+        self.rows = rows = None if freeform else _averaged_arrays(objective, models)
+        live = models.log_prior > -jnp.inf
+        self._log_prior = jnp.where(live, models.log_prior, ABSENT)
+        if rows is not None:
+            tamed = jnp.where(live, rows, rows[:, jnp.argmax(live), None])
+            tamed = jnp.where(jnp.isnan(tamed), _INFINITE, jnp.clip(tamed, -_INFINITE, _INFINITE))
+            self._table = jnp.vstack([tamed, self._log_prior, jnp.ones(models.count)])
+            self._range = self._table.min(1)[:-2], self._table.max(1)[:-2]
+
+    def height(self, point: Point) -> Array:
+        models, taken = self.models, 0
+        if self.rows is None:
+            rho = Posterior(models.log_prior, point.summary, log(point.summary), point.kl)
+            return self.objective(rho, models)
+
+        def average(values: Array) -> Array:
+            nonlocal taken
+            start, taken = taken, taken + math.prod(values.shape[:-1])
+            return point.summary[start:taken].reshape(values.shape[:-1])
+
+        return _scripted(self.objective, models, point.kl, average)
+
+    def _at_few(self, rho: Posterior) -> tuple[Array, Array]:
+        models = self.models.focused(jnp.asarray(rho.indices))
+        return _priced(lambda kl: self.objective(dataclasses.replace(rho, kl=kl), models), rho.kl)
+
+    def _at(self, point: Point) -> tuple[Array, Array]:
+        return _priced(lambda kl: self.height(point._replace(kl=kl)), point.kl)
+
+    def at_points(self) -> tuple[Array, Array]:
+        """The objective, and its slope in the KL, at the point mass on each model."""
+        log_prior, count = self.models.log_prior, self.models.count
+        if self.rows is None:
+            return at_points(self._at_few, log_prior, jnp.arange(count))
+        return for_each(self._at, Point(-log_prior, self.rows.T), count)
+
+    def at_pair(self, pair: Pair) -> tuple[Array, Array]:
+        if self.rows is None:
+            return self._at_few(pair.posterior(self.models.log_prior))
+        return self._at(self.of_pair(pair))
+
+    def of_pair(self, pair: Pair) -> Point:
+        rho = pair.posterior(self.models.log_prior)
+        if self.rows is None:
+            return Point(rho.kl, rho.weights)
+        a, b, share = self.rows[:, pair.first], self.rows[:, pair.second], rho.shares[0]
+        mean = jnp.clip(share * a + (1 - share) * b, jnp.minimum(a, b), jnp.maximum(a, b))
+        return Point(rho.kl, jnp.where(share > 0, mean, b))
+
+    def of_logits(self, logits: Array, heading: Array | None = None) -> Point:
+        """ρ ∝ exp(logits), which are finite. If they are a heading's, that saves a pass."""
+        top = logits.max()
+        weights = _unscaled(logits - top)
+        if self.rows is None:
+            total, prior_term = weights.sum(), weights @ self._log_prior
+            mean = summary = weights / total
+        else:
+            sums = self._table @ weights
+            prior_term, total = sums[-2:]
+            mean = jnp.clip(sums[:-2] / total, *self._range)  # a mean of risks stays a risk
+            summary = jnp.where(jnp.abs(mean) > _MOST_FINITE, mean * jnp.inf, mean)
+        if heading is None:
+            kl = (jnp.sum(weights * (logits - top)) - prior_term) / total
+        else:  # where this cancels badly, ρ is nearly a point mass, which the clip gets right
+            kl = jnp.sum(heading * mean) - top + 1e-15 * jnp.sum(jnp.abs(heading * mean))
+        return Point(jnp.clip(kl - log(total), 0, -prior_term / total), summary)
+
+    def heading(self, gradient: Point) -> Array:
+        """∇/c, where c is the price of a nat of KL. With no price, it leads to the best model."""
+        slopes = gradient.summary
+        if self.rows is None:
+            slopes = jnp.where(jnp.isnan(slopes) | (self._log_prior == ABSENT), -1e100, slopes)
+        slopes = jnp.clip(jnp.nan_to_num(slopes), -1e100, 1e100)
+        if self.rows is None:
+            slopes -= slopes.max()
+        least = 1e-200 if self.rows is None else 1e-100 * jnp.abs(slopes).max() + 1e-300
+        return slopes / jnp.where(-gradient.kl > least, -gradient.kl, least)
+
+    def logits(self, heading: Array) -> Array:
+        """Of the posterior that would be best if the objective were linear."""
+        if self.rows is None:
+            return self._log_prior + heading
+        return jnp.append(heading, jnp.array([1.0, 0.0])) @ self._table
+
+
+def _unscaled(logits: Array) -> Array:
+    # Weights rounded to float32 are still a posterior, and one as good to second order.
+    logits = logits.astype(jnp.float32)
+    return jnp.where(logits > _LEAST_LOG_WEIGHT, jnp.exp(logits), 0).astype(float)
+
+
+def weights_of(logits: Array) -> Array:
+    """The posterior that `Landscape.of_logits` summarises."""
+    weights = _unscaled(logits - logits.max())
+    return weights * (1 / weights.sum())
