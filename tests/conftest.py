@@ -31,3 +31,16 @@ def run(monkeypatch, capsys, tmp_path):
         return caught.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def compiled():
+    """A list that grows by one with each compilation."""
+    events = []
+
+    def listen(event, seconds, **details):
+        events.extend([details] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -2,7 +2,6 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -288,24 +287,3 @@ def test_fixed_rules(posterior, weights):
     assert report.search == "fixed"
     for trial in map(report.replay, range(9)):
         np.testing.assert_allclose(trial.posterior, weights(trial), atol=1e-12)
-
-
-def test_another_n_delta_or_law_parameter_compiles_nothing():
-    compiled = []
-
-    def listen(event, duration, **_):
-        compiled.extend([event] * ("backend_compile" in event))
-
-    def run(scale, n, delta):
-        world = Independent([laws.Gamma(2, [1, scale]), laws.LogNormal(0, scale / 4)])
-        cl.verify(bounds.alquier(lambda n: n**-0.5), world, n, delta, 100, method="direct")
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        run(2, 30, 0.05)
-        assert compiled
-        compiled.clear()
-        run(3, 5000, 0.01)
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    assert not compiled

@@ -1,22 +1,30 @@
 """Goodness of fit, into the tails. Seeds are fixed, and any seed would pass but for 1e-6."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import chernoff_lab as cl
 from chernoff_lab import laws
 from chernoff_lab.coverage.counter import drawn
 from chernoff_lab.coverage.sieve import take
+from chernoff_lab.numerics import variates
+from chernoff_lab.numerics.elementary import exp_scaled
 from chernoff_lab.numerics.noise import philox
-from chernoff_lab.worlds.drawing import Depth
+from chernoff_lab.worlds.drawing import Depth, Sampler
+from chernoff_lab.worlds.tilting import Proposal
 
-TAILS = np.geomspace(1e-5, 0.45, 24)
+TAILS = np.geomspace(1e-15, 0.5, 40)
 
 
 def assert_fits(draws, truth):
-    edges = np.unique(truth.ppf(np.r_[TAILS, 1 - TAILS]))
+    tails = np.geomspace(min(10 / len(draws), 1e-5), 0.45, 24)
+    edges = np.unique(truth.ppf(np.r_[tails, 1 - tails]))
     expected = len(draws) * np.diff(np.r_[0, truth.cdf(edges), 1])
     observed = np.bincount(np.searchsorted(edges, draws), minlength=len(expected))
     assert not observed[expected == 0].any()
@@ -30,16 +38,14 @@ def means(world, n, trials, depth=Depth.SUMS, seed=0):
     return drawn(world.sampler(n, depth, seed), np.arange(trials))
 
 
-def test_philox_known_answer():
+@pytest.mark.parametrize("wide", [False, True])
+def test_philox_known_answer(wide):
     """From the test vectors of Random123."""
     key = np.array([0xA4093822, 0x299F31D0], np.uint32)
     counter = np.array([0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], np.uint32)
-    assert [int(word) for word in philox(key, tuple(counter))] == [
-        0xD16CFE09,
-        0x94FDCCEB,
-        0x5001E420,
-        0x24126EA1,
-    ]
+    with jax.enable_x64(wide):
+        words = philox(key, tuple(counter))
+    assert [*map(int, words)] == [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +94,68 @@ def test_every_way_of_summing_gives_the_same_law(n, depth):
     assert_fits(np.round(sums[:, 1]), stats.binom(2 * n, 0.3))
     assert_fits(sums[:, 2], stats.norm(n, 3 * np.sqrt(n)))
     assert np.abs(np.corrcoef(sums.T) - np.eye(3)).max() < 5.5 / np.sqrt(20_000)
+
+
+@pytest.mark.parametrize(
+    ("law", "n", "truth"),
+    [
+        (laws.Gamma(2, np.ones(64)), 1000, stats.gamma(2000)),
+        (laws.Bernoulli(np.full(64, 0.2)), 50, stats.binom(50, 0.2)),
+        (laws.Bernoulli(np.full(64, 0.2)), 5000, stats.binom(5000, 0.2)),
+        (laws.LogNormal(np.zeros(64), 6), 1, stats.lognorm(6)),
+        (laws.LogNormal(np.full(64, 9), 1e-6), 1, stats.lognorm(1e-6, 0, np.exp(9))),
+        (laws.Pareto(np.full(64, 1e6)), 1, stats.pareto(1e6)),
+        (laws.Weibull(np.full(64, 0.1)), 1, stats.weibull_min(0.1)),
+        (laws.Weibull(np.full(64, 1000)), 1, stats.weibull_min(1000)),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_a_world_s_sums_out_to_one_in_two_million(law, n, truth):
+    sums = n * means(cl.worlds.Independent(law), n, 320_000)["empirical_risk"].ravel()
+    assert_fits(np.round(sums) if hasattr(truth, "pmf") else sums, truth)
+
+
+@pytest.mark.parametrize("factor", [1e-6, 0.01, 1, 6])
+def test_a_float32_exponential_is_precise_at_every_variate(factor):
+    """No sample reaches 7.5 standard deviations, so the whole range is checked by formula."""
+    z = np.linspace(-7.6, 7.6, 100_000, dtype=np.float32)
+    with jax.enable_x64():
+        found = np.log(np.asarray(exp_scaled(z, factor)))
+    np.testing.assert_allclose(found, factor * z.astype(float), 4e-7, 3e-16)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.floats(1.4, 12), st.floats(0, 1))
+def test_the_binomial_s_acceptance_test_out_to_one_in_1e15(log_n, share):
+    n = round(10**log_n)
+    truth = stats.binom(n, p := (10 / n) ** share * 0.5 ** (1 - share))
+    k = np.unique(np.r_[truth.ppf(TAILS), truth.isf(TAILS)])
+    excess = k + 0.5 - (n + 1) * p
+    with jax.enable_x64():
+        heads = variates._log_term(k + 0.5, (n + 1) * p, excess)
+        found = np.asarray(heads + variates._log_term(n - k + 0.5, (n + 1) * (1 - p), -excess))
+    assert np.ptp(found - np.log(truth.pmf(k))) < 3e-4
+
+
+@pytest.mark.parametrize(("rows", "n"), [(11, 1), (11, 500), (200_003, 1)])
+def test_tilted_rows(rows, n):
+    """The long table is drawn run by run, and n = 500 as a multinomial."""
+    rng = np.random.default_rng(rows)
+    losses, weights = rng.integers(2 if n > 1 else 8, size=rows), rng.dirichlet(np.ones(rows))
+    world = cl.worlds.LossTable(losses, weights=weights)
+    tilting = world.tilting(max(n, 20), both_sides=True)
+    singles = np.zeros(tilting.ladder.tilts.shape)
+    singles[-9, 0] = 1
+    source = dataclasses.replace(
+        tilting.sources[0], proposal=Proposal.of_singles(singles).for_drawing()
+    )
+    sampler = Sampler([source], world.truth("support"), n, Depth.SUMS, 0, width=64)
+    sums = np.round(n * drawn(sampler, np.arange(100_000))["empirical_risk"][:, 0])
+    chances = np.bincount(losses, weights * np.exp(-tilting.ladder.tilts[-9, 0] * losses))
+    chances /= chances.sum()
+    assert tilting.ladder.tilts[-9, 0] > 0.1
+    single = stats.rv_discrete(values=(np.arange(len(chances)), chances))
+    assert_fits(sums, stats.binom(n, chances[1]) if n > 1 else single)
 
 
 def test_streamed_moments_are_those_of_the_whole_sample():
@@ -169,3 +237,9 @@ def test_expectations_find_jumps_and_heavy_tails():
     truths = [stats.gamma(2), stats.pareto(2.5), stats.poisson(3), stats.norm()]
     np.testing.assert_allclose(above, [truth.sf(1.7) for truth in truths], 1e-7)
     np.testing.assert_allclose(squares, [truth.moment(2) for truth in truths], 1e-7)
+
+
+def test_a_table_s_streamed_moments_are_those_of_its_whole_sample():
+    world = cl.worlds.LossTable(np.random.default_rng(0).lognormal(size=(500, 3)))
+    streamed, whole = (means(world, 2051, 40, depth) for depth in (Depth.MOMENTS, Depth.SAMPLE))
+    np.testing.assert_allclose(streamed["sample_variance"], whole["losses"].var(1, ddof=1), 1e-10)

@@ -123,12 +123,7 @@ def test_limits_are_corrected_for_the_cells_that_the_study_has_now():
     assert row.violations == alone.violations > 0
 
 
-def test_two_hundred_cells_compile_no_more_than_one():
-    compiled = []
-
-    def listen(event, seconds, **_):
-        compiled.extend([event] * event.endswith("backend_compile_duration"))
-
+def test_two_hundred_cells_compile_no_more_than_one(compiled):
     def compilations(shapes, n, delta):
         worlds = vary(lambda k: cl.worlds.Independent(cl.laws.Gamma(k, [1, 2, 3])), k=shapes)
         compiled.clear()
@@ -136,12 +131,8 @@ def test_two_hundred_cells_compile_no_more_than_one():
         assert Study(cells, method="direct", trials=100).run("out").frame.trials.eq(100).all()
         return len(compiled)
 
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        assert compilations([2.0], 50, 0.05) > 0
-        assert compilations([3.0, 4, 5, 6, 7], range(60, 70), [0.01, 0.02, 0.03, 0.04]) == 0
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+    assert compilations([2.0], 50, 0.05) > 0
+    assert compilations([3.0, 4, 5, 6, 7], range(60, 70), [0.01, 0.02, 0.03, 0.04]) == 0
 
 
 def test_programs_are_dropped_only_when_mappings_run_out(monkeypatch):

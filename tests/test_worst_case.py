@@ -4,13 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special
-from search_recall import COROLLARY_15, compare
+from search_recall import COROLLARY_15, compare, plain_corollary_15
 
 import chernoff_lab as cl
 from chernoff_lab import bounds, laws
 from chernoff_lab.coverage.counter import Counter, drawn
 from chernoff_lab.coverage.ruling import Outcome
+from chernoff_lab.coverage.sieve import for_sketch
 from chernoff_lab.coverage.verify import judge_for
+from chernoff_lab.numerics.counting import partitions
 from chernoff_lab.worlds import Independent, LossTable
 
 
@@ -113,3 +115,79 @@ def test_the_screen_never_clears_a_violation(bound, world):
     assert kept.mean() < 0.9
     (tally,) = Counter(world.sampler(9, judge.depth, 0), [judge]).count(0, 10_000)
     assert tally.violations == violated.sum()
+
+
+@pytest.mark.parametrize("bound", [bounds.occam, bounds.seeger, bounds.pac_bayes_chernoff], ids=str)
+@pytest.mark.parametrize("n", [9, 900])
+def test_a_sixteen_bit_sketch_never_clears_a_violation(bound, n):
+    """One rare loss makes the sketch's step as large as the gaps that matter."""
+    rng = np.random.default_rng(0)
+    losses = rng.random((60, 32)) ** rng.uniform(0.2, 5, 32)
+    losses[:, 1::2] = np.maximum(3e-5 * losses[:, 1::2], np.eye(60, 16))
+    losses[:, 2] = 0.5
+    world = LossTable(losses, special.softmax(np.r_[9, 9, np.zeros(30)]))
+    judge, risks, found = rulings(bound, world, n, 0.99, 20_000)
+    sampler, violated = judge.sampler(0), found.outcome == Outcome.VIOLATED
+    rough = drawn(sampler.sketch.sampler, np.arange(20_000))["empirical_risk"]
+    error = np.abs(sampler.sketch.offset + sampler.sketch.step * rough - risks)
+    assert np.all(error <= 0.5 * sampler.sketch.step + 1e-15)
+    kept = for_sketch(judge.screen, sampler.sketch).survivors(rough)
+    assert kept[judge.screen.survivors(risks) | violated].all()
+    assert 0 < kept.mean() < 1
+    (tally,) = Counter(sampler, [judge]).count(0, 20_000)
+    assert tally.violations == violated.sum()
+
+
+def concave(gap, spread, kl):
+    return gap - 4 * spread**2 - kl / 50
+
+
+def kinked(gap, spread, kl):
+    return gap - 0.8 * abs(spread) ** 1.5 - (kl + 1) ** 0.5 / 10
+
+
+def unpriced(gap, spread, kl):
+    return gap - 4 * spread**2
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("margin", [concave, kinked, unpriced])
+def test_a_claim_whose_worst_posterior_is_a_mixture_against_a_grid(margin, nested):
+    feature, prior = np.array([-1.0, 0.7, 2]), np.array([0.6, 0.3, 0.1])
+
+    @cl.inequality
+    def claim(rho, models, n, delta):
+        gap = rho.mean(models.risk - models.empirical_risk)
+        # An average of something that depends on ρ cannot be summarised beforehand.
+        spread = rho.mean(feature + 1e-30 * gap if nested else feature)
+        return margin(gap, spread, rho.kl), delta
+
+    _, risks, found = rulings(claim, Independent(laws.Gaussian(np.zeros(3)), prior), 10, 0.2, 1000)
+    grid = partitions(150, 3) / 150
+    kl = special.rel_entr(grid, prior).sum(1)
+    worst = margin(-risks @ grid.T, grid @ feature, kl).max(1) - 0.2
+    violated = found.outcome == Outcome.VIOLATED
+    assert 0.1 < violated.mean() < 0.9
+    assert violated[worst > 0.003].all()
+    assert not violated[worst < -0.003].any()
+
+
+def test_a_model_with_an_infinite_penalty_hides_no_diffuse_violation():
+    penalty = np.r_[np.inf, np.full(40, 0.2)]
+
+    @cl.bound
+    def linear(rho, models, n, delta):
+        return rho.mean(models.empirical_risk) + rho.mean(penalty) + (rho.kl - jnp.log(delta)) / n
+
+    _, risks, found = rulings(linear, Independent(laws.Gaussian(np.zeros(41))), 4, 0.3, 2000)
+    totals = special.logsumexp(4 * (-risks - penalty), 1) - np.log(41)
+    assert 0.1 < np.mean(totals > -np.log(0.3)) < 0.9
+    np.testing.assert_array_equal(found.outcome == Outcome.VIOLATED, totals > -np.log(0.3))
+
+
+def test_the_search_of_a_trial_does_not_depend_on_its_block():
+    world = Independent(laws.Gaussian(0, np.geomspace(0.1, 10, 100)))
+    judge, risks, together = rulings(plain_corollary_15, world, 30, 0.3, 600)
+    order = np.random.default_rng(0).permutation(600)[:70]
+    apart = judge.decide({"empirical_risk": risks[order]})
+    np.testing.assert_array_equal(apart.weights, together.weights[order])

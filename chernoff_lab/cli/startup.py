@@ -1,5 +1,6 @@
 """What makes a command start quickly. All of it must happen before JAX is imported."""
 
+import atexit
 import gc
 import os
 import sys
@@ -18,3 +19,4 @@ def prepare() -> None:
     # A cache that cannot be read or written costs only time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     gc.set_threshold(200_000)  # imports and tracing make many objects, and free few
+    atexit.register(gc.freeze)  # or Python spends half a second on them as it exits

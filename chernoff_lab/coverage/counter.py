@@ -9,7 +9,7 @@ import numpy as np
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.replay import Trial
 from chernoff_lab.coverage.ruling import Outcome
-from chernoff_lab.coverage.sieve import for_sketch, survivors, take
+from chernoff_lab.coverage.sieve import for_sketch, joined, survivors, take
 from chernoff_lab.coverage.tally import Tally
 from chernoff_lab.numerics.precision import float64
 from chernoff_lab.worlds.drawing import Data, Sampler
@@ -31,7 +31,7 @@ class _Queue:
         self._count = 0
 
     def add(self, numbers: np.ndarray, block: Data, rows: np.ndarray) -> None:
-        batch = 4 * self.judge.size * jax.local_device_count()
+        batch = 8 * self.judge.size * jax.local_device_count()
         for start in range(0, len(rows), batch):  # larger copies would cost page faults
             part = rows[start : start + batch]
             self._waiting.append((numbers[part], take(block, part)))
@@ -41,7 +41,7 @@ class _Queue:
 
     def flush(self) -> None:
         if self._waiting:
-            numbers, data = jax.tree.map(lambda *parts: np.concatenate(parts), *self._waiting)
+            numbers, data = joined(self._waiting)
             rulings = self.judge.decide(data)
             weights = self.weigh(data["empirical_risk"][rulings.outcome == Outcome.VIOLATED])
             self.tally += Tally.of(numbers, rulings, self.unscreened, weights)
@@ -101,4 +101,4 @@ class Counter:
 def drawn(sampler: Sampler, numbers: np.ndarray) -> Data:
     """The statistics of any trials, on the host."""
     parts = [take(block, np.arange(len(share))) for share, block in sampler.blocks(numbers)]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    return joined(parts)

@@ -14,12 +14,12 @@ from chernoff_lab.bounds import assume
 from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.bounds.envelope import refuse
 from chernoff_lab.bounds.shortcut import Plan, Screen
+from chernoff_lab.coverage.blocks import block_shape, in_blocks, over_block
 from chernoff_lab.coverage.parts import EARLY, InTwoParts, learned_log_prior, learner_of
 from chernoff_lab.coverage.probe import Reading, probe
 from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.coverage.ruling import Outcome, Rulings, rule_on
 from chernoff_lab.coverage.splitting import check_groups
-from chernoff_lab.numerics.devices import sharded
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.numerics.precision import Numbers, float64
 from chernoff_lab.numerics.programs import program
@@ -27,7 +27,7 @@ from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import TIE, Problem
 from chernoff_lab.posteriors.rules import POINT_MASS, WORST_CASE, Rule
 from chernoff_lab.worlds import World
-from chernoff_lab.worlds.drawing import Data, Depth, Sampler, tiling
+from chernoff_lab.worlds.drawing import Data, Depth, Sampler
 from chernoff_lab.worlds.models import OBSERVED, Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -107,13 +107,12 @@ class Judge:
             self._adopt(self._program("plan", self._plan, self._setting)(self._setting))
 
         cells = world.count * (n if self.depth is Depth.SAMPLE else 1)
-        most = 1024 if jax.default_backend() == "cpu" else 2**16
-        self.size = min(max(tiling(cells)[0] // 8, 1), most)
-        """The trials decided at a time."""
+        slow = self.reading.laws or self.reading.freeform or self.depth is Depth.SAMPLE
+        quick = self.plain and not (strict or slow or self.screen or self.untiltable)
+        self.size, self._tiles = block_shape(cells, quick)
+        """`size` trials are decided at a time."""
         if strict:  # a search judges few datasets in each world
             self.size = max(self.size // (16 if world.grouped else 4), 1)
-        elif not (self.screen or self.reading.laws):  # every trial is judged, and each is quick
-            self.size = min(max(tiling(cells)[0] // 2, 1), most)
         self._prepare()
 
     @functools.cached_property
@@ -288,18 +287,15 @@ class Judge:
     def _in_blocks(self, stage: Any, function: Any, data: Data) -> Any:
         unread = list(OBSERVED)[self.depth + 1 :]
         data = {name: x for name, x in data.items() if name.removeprefix(EARLY) not in unread}
-        count, results = len(data["empirical_risk"]), []
-        size = self.size * jax.local_device_count()
-        for start in range(0, max(count, 1), size):
-            rows: Any = slice(start, start + size)
-            if start + size > count:
-                rows = np.minimum(np.arange(start, start + size), count - 1)
-            arguments = self._setting, self._notes, {name: x[rows] for name, x in data.items()}
+
+        def run(block: Data) -> Any:
+            arguments = self._setting, self._notes, block
             if stage not in self._programs:
-                batched = sharded(jax.vmap(function, (None, None, 0)), (False, False, True))
+                batched = over_block(function, self._tiles)
                 self._programs[stage] = self._program(stage, batched, *arguments)
-            results.append(self._programs[stage](*arguments))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+            return self._programs[stage](*arguments)
+
+        return in_blocks(run, data, self.size)
 
     def decide(self, data: Data) -> Rulings:
         """Rules on one or more trials."""

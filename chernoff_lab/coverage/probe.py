@@ -3,7 +3,7 @@
 import re
 import traceback
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from jax import Array
 
 from chernoff_lab.bounds.claim import Bound
 from chernoff_lab.numerics.precision import float64
-from chernoff_lab.numerics.programs import fingerprint, remembered
+from chernoff_lab.numerics.programs import fingerprint, remembered, unchanging
 from chernoff_lab.posteriors.rules import Rule, as_rule
 from chernoff_lab.worlds.drawing import Depth, check_sample_size
 from chernoff_lab.worlds.models import OBSERVED, Models
@@ -125,30 +125,22 @@ def _has_single_precision(text: str) -> bool:
     return any(head % 1 == 0 and head % 2**10 != 0 for head in heads)
 
 
-_catalogue_readings: dict[Hashable, Reading] = {}
+WHOLE_SAMPLE = Reading(frozenset({"losses", "order"}), False, False, "")
+"""What a black box is taken to read."""
 
 
 def probe(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:
     """A user's code is traced every time. The lab's own has no globals that could have changed."""
-    values = bound.arguments.values()
-    fixed = bound.built_in and rule.trusted and not bound.learning
-    if not (fixed and all(isinstance(x, int | float) for x in values)):
+    numeric = all(isinstance(x, int | float) for x in bound.arguments.values())
+    fixed = bound.built_in and rule.trusted and numeric and not bound.learning
+    claim = (bound.recipe, bound.kind, *bound.arguments.items()) if fixed else bound
 
-        def traced(*more: int) -> Reading:
-            return remembered(
-                (bound, rule, count, *features, *more),
-                lambda: _trace(bound, rule, count, features, n),
-            )
+    def traced(*more: int) -> Reading:
+        key = claim, rule, count, *features, *more
+        return remembered(key, lambda: _trace(bound, rule, count, features, n), fixed)
 
+    with unchanging():
         return traced() if traced().depth < Depth.SAMPLE else traced(n)
-    key = (bound.recipe, bound.kind, *bound.arguments.items(), rule, count, *features)
-    if key in _catalogue_readings and _catalogue_readings[key].depth is Depth.SAMPLE:
-        key += (n,)
-    if len(_catalogue_readings) > 4096:
-        _catalogue_readings.clear()
-    if (reading := _catalogue_readings.get(key)) is None:
-        reading = _catalogue_readings[key] = _trace(bound, rule, count, features, n)
-    return reading
 
 
 def _trace(bound: Bound, rule: Rule, count: int, features: Iterable[str], n: int) -> Reading:

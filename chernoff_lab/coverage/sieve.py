@@ -1,5 +1,8 @@
 """Passes blocks of trials through a screen, and fetches the survivors from the device."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
@@ -39,9 +42,16 @@ def _take(block: Data, rows: Array) -> Data:
 
 
 def take(block: Data, rows: np.ndarray) -> Data:
-    """Some rows of a block, on the host. An accelerator sends back little more than those."""
+    """Ascending rows of a block, on the host. An accelerator sends back little more than those."""
     if jax.default_backend() != "cpu":
         padding = -len(rows) % 8 ** -(-len(rows).bit_length() // 3)
         with float64():
             block, rows = _take(block, np.pad(rows, (0, padding))), np.arange(len(rows))
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1:  # they ascend, so no copy is needed
+        return {name: np.asarray(x)[rows[0] : rows[-1] + 1] for name, x in block.items()}
     return {name: np.asarray(values)[rows] for name, values in block.items()}
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Trees of arrays, end to end."""
+    return jax.tree.map(lambda *x: np.concatenate(x) if len(x) > 1 else np.asarray(x[0]), *parts)

@@ -150,7 +150,7 @@ class Atomic(Law):
         return variates.fold_multinomial(
             noise,
             n,
-            jnp.ones(len(atoms)) if self.masses is None else jnp.asarray(self.masses),
+            len(atoms) if self.masses is None else jnp.asarray(self.masses),
             lambda total, index, count: total + count * atoms[index],
             jnp.zeros(noise.shape),
         )

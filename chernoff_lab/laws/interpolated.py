@@ -143,7 +143,7 @@ def _interpolate(law: Law) -> Interpolated:
     )
     cells = np.repeat([np.arange(len(spans)), centres, radii], spans, 1)
     # Padding lets worlds of one shape share compiled code.
-    padding = [np.zeros_like(powers[0])] * (-len(powers) % 32)
+    padding = [np.zeros_like(powers[0])] * (-len(powers) % (128 if len(law.mean) <= 512 else 32))
     ends, table = np.stack(together(law.mean, *law.support)[1:]), np.stack([*powers, *padding], 1)
     return Interpolated(short, law.mean, ends, table, cells, law.atomless)
 

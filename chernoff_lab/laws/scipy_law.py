@@ -15,6 +15,7 @@ from chernoff_lab.laws.quantiles import Scored, quantiles_at, scores
 from chernoff_lab.laws.smooth import Beta, LogNormal, Pareto, Weibull
 from chernoff_lab.numerics.precision import Numbers
 
+_MOST_MODELS = 10_000
 _NATIVE: dict[str, Callable[..., Law]] = {
     "bernoulli": Bernoulli,
     "beta": Beta,
@@ -165,6 +166,11 @@ def from_scipy(frozen: Any) -> Law:
         if given.keys() == set(names):
             return law
         return law.affine(given.get("scale", 1.0), given.get("loc", 0.0))
+    if np.size(mean) > _MOST_MODELS:
+        raise ValueError(
+            f"Each {family.name} model takes a table of thousands of values, so there may be at "
+            f"most {_MOST_MODELS:,}; got {np.size(mean):,}. Use a law of the lab's."
+        )
     with warnings.catch_warnings(action="ignore"):  # quantiles that give out are checked for
         law = _discrete(frozen) if hasattr(frozen, "pmf") else _continuous(frozen)
     if np.any(np.abs(law.mean - mean) > 1e-6 * (frozen.ppf(0.99) - frozen.ppf(0.01) + abs(mean))):

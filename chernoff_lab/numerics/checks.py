@@ -46,7 +46,7 @@ def probability(name: str, value: Numbers) -> Numbers:
 
 def checked_delta(delta: float) -> float:
     if np.ndim(delta):
-        raise ValueError(f"delta must be one number, got {delta!r:.60}. For several, use cl.sweep.")
+        raise ValueError(f"delta must be one number, got {delta!r:.60}.")
     return float(probability("delta", delta))
 
 

@@ -140,7 +140,9 @@ class Noise:
         """Standard normal."""
         return self.coarse_normal().astype(float)
 
-    def until_accepted(self, propose: Callable[["Noise"], Array], wanted: Numbers = True) -> Array:
+    def until_accepted(
+        self, propose: Callable[["Noise"], Array], wanted: Numbers = True, dtype: type = float
+    ) -> Array:
         """Rejection sampling: the first proposal that is not NaN, and 0 where none is wanted."""
 
         def retry(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -150,7 +152,7 @@ class Noise:
                 value = jnp.where(jnp.isnan(value), propose(noise), value)
             return attempt + 1, value
 
-        start = jnp.broadcast_to(jnp.where(wanted, jnp.nan, 0.0), self.shape).astype(float)
+        start = jnp.broadcast_to(jnp.where(wanted, jnp.nan, 0.0), self.shape).astype(dtype)
         return jax.lax.while_loop(
             lambda state: (state[0] < _MOST_ATTEMPTS) & jnp.isnan(state[1].sum()),
             retry,

@@ -37,9 +37,14 @@ def unchanging() -> Iterator[None]:
         _memory.reset(token)
 
 
-def remembered(key: Hashable, make: Callable[[], Value]) -> Value:
-    """`make()`, which is called only once for each key while code is `unchanging`."""
-    if (memory := _memory.get()) is None:
+_lasting: dict[Hashable, Any] = {}
+
+
+def remembered(key: Hashable, make: Callable[[], Value], lasting: bool = False) -> Value:
+    """`make()`, called only once for each key while code is `unchanging`, or ever if `lasting`."""
+    if len(_lasting) > 4096:
+        _lasting.clear()
+    if (memory := _lasting if lasting else _memory.get()) is None:
         return make()
     slot = memory.get(key) or memory.setdefault(key, _Slot())
     with slot.lock:

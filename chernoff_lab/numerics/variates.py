@@ -33,13 +33,13 @@ def gamma(noise: Noise, shape: Numbers) -> Array:
         series = t**4 * polynomial(t, [(-1) ** (k + 1) / k for k in range(4, 14)])
         direct = jnp.log(1 + t) - t * polynomial(t, [1, -1 / 2, 1 / 3])
         accepted = threshold < _single(3 * d) * jnp.where(jnp.abs(t) < 0.25, series, direct)
-        return jnp.where(accepted, d * jnp.maximum(1 + c * normal, 0) ** 3, jnp.nan)
+        return jnp.where(accepted, normal, jnp.nan)
 
     value = jax.lax.cond(
         small.any(),
         lambda value: jnp.where(small, value * jnp.exp(-noise.at().exponential() / fixed), value),
         lambda value: value,
-        noise.until_accepted(propose),
+        d * jnp.maximum(1 + c * noise.until_accepted(propose, dtype=jnp.float32), 0) ** 3,
     )
     return _reparametrised(jnp.asarray(shape, float), value)
 
@@ -138,20 +138,28 @@ def poisson(noise: Noise, mean: Numbers) -> Array:
 def fold_multinomial(
     noise: Noise,
     n: Numbers,
-    probabilities: Array,
+    probabilities: Array | int,
     add: Callable[[Total, Array, Array], Total],
     total: Total,
 ) -> Total:
-    """Shares n among the entries of axis 0, calling `add(total, index, count)` on each."""
-    remaining = jax.lax.cumsum(probabilities, reverse=True)
-    chances = jnp.where(remaining > 0, jnp.minimum(probabilities / remaining, 1), 0)
+    """Shares n among the entries of axis 0, or so many equally likely ones.
+
+    It calls `add(total, index, count)` on each.
+    """
+    if isinstance(probabilities, int):
+        last, chances = (
+            probabilities - 1,
+            1 / (probabilities - jnp.arange(probabilities, dtype=float)),
+        )
+    else:
+        last, remaining = len(probabilities) - 1, jax.lax.cumsum(probabilities, reverse=True)
+        chances = jnp.where(remaining > 0, jnp.minimum(probabilities / remaining, 1), 0)
 
     def share(index: Array, state: tuple[Array, Total]) -> tuple[Array, Total]:
         left, total = state
         count = binomial(noise.at(position=index), left, chances[index])
         return left - count, add(total, index, count)
 
-    last = len(probabilities) - 1
     if last == 1:  # all trials have the same n, so most of the set-up is done once for each model
         left, total = share(jnp.asarray(0), (jnp.asarray(n, float), total))
     else:

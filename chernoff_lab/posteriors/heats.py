@@ -11,11 +11,12 @@ from jax import Array
 from chernoff_lab.posteriors.starts import in_nats
 
 Walker = TypeVar("Walker", bound=Any)
-"""It has a `value`, that value's `slope` in the KL, and whether it is `done`.
+"""It has a `value`, that value's `slope` in the KL, and a `status`.
 
-One that is done must stay put, so that no trial's result depends on the others in its block.
+One that is not walking must stay put, so that no trial's result depends on others in its block.
 """
 
+WALKING, RESTING, DONE = 0, 1, 2  # one that rests goes on if it reaches the final
 _LANES = 4  # walkers advanced together
 
 
@@ -26,7 +27,7 @@ def chosen(condition: Array, new: Walker, old: Walker) -> Walker:
 def race(
     step: Callable[[Array, Walker], Walker], pool: Walker, steps: tuple[int, int], tie: Array
 ) -> Walker:
-    """The best walker, after `steps` in its heat and at most so many more in the final."""
+    """The best walker, after at most so many `steps` in its heat, and more in the final."""
     heats = len(pool.value) // _LANES
 
     def advance(state: tuple[Array, Walker]) -> tuple[Array, Walker]:
@@ -47,10 +48,11 @@ def race(
         final, own = index == heats, index * _LANES + jnp.arange(_LANES)
         lanes = jax.lax.cond(final, lambda: finalists(pool), lambda: own)
         first, last = final * steps[0], steps[0] + final * steps[1]
+        walkers = jax.tree.map(lambda field: field[lanes], pool)
         _, walkers = jax.lax.while_loop(
-            lambda state: (state[0] < last) & unvmap_any(~state[1].done),
+            lambda state: (state[0] < last) & unvmap_any(state[1].status == WALKING),
             advance,
-            (first, jax.tree.map(lambda field: field[lanes], pool)),
+            (first, walkers._replace(status=jnp.where(walkers.status == DONE, DONE, WALKING))),
         )
         return jax.tree.map(lambda field, new: field.at[lanes].set(new), pool, walkers)
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.numerics.elementary import log
-from chernoff_lab.posteriors.heats import chosen, race
+from chernoff_lab.posteriors.heats import WALKING, chosen, race
 from chernoff_lab.posteriors.points import ranked
 from chernoff_lab.posteriors.problem import Objective
 from chernoff_lab.posteriors.starts import Starts
@@ -28,7 +28,7 @@ class _Walker(NamedTuple):
     slope: Array
     heading: Array
     stride: Array
-    done: Array
+    status: Array
 
 
 def _step(objective: Objective, models: Models, _: Array, walker: _Walker) -> _Walker:
@@ -43,7 +43,7 @@ def _step(objective: Objective, models: Models, _: Array, walker: _Walker) -> _W
     gradient = jnp.nan_to_num(gradient / shares, posinf=0, neginf=0)
     heading = gradient * jax.lax.rsqrt(jnp.sum(shares * gradient**2) + 1e-300)
     scale = jnp.sum(shares * jnp.abs(models.risk - models.empirical_risk))
-    moved = _Walker(shares, ranked(value), -scale, heading, 1.5 * walker.stride, walker.done)
+    moved = _Walker(shares, ranked(value), -scale, heading, 1.5 * walker.stride, walker.status)
     return chosen(moved.value > walker.value, moved, walker._replace(stride=walker.stride / 3))
 
 
@@ -96,7 +96,9 @@ def ascend(objective: Objective, models: Models, gain: Array, starts: Starts, ti
     shares = shares.at[2:].set(0.99 * shares[2:] + 0.01 * everything)
     shares = shares.at[-3:-1].set(_best_tilts(objective, models, gain))
     ones = jnp.ones(len(shares))
-    pool = _Walker(shares, -jnp.inf * ones, ones, 0 * shares, ones, ones < 0)
+    pool = _Walker(
+        shares, -jnp.inf * ones, ones, 0 * shares, ones, jnp.full(len(ones), WALKING, int)
+    )
     best = race(functools.partial(_step, objective, models), pool, _STEPS, tie).shares
     if models.count > 4:
         return best

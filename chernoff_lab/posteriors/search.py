@@ -11,20 +11,24 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from equinox.internal import unvmap_any
 from jax import Array
 
 from chernoff_lab.numerics.elementary import log
 from chernoff_lab.posteriors import mirror
-from chernoff_lab.posteriors.heats import chosen, race
+from chernoff_lab.posteriors.heats import DONE, RESTING, WALKING, chosen, race
 from chernoff_lab.posteriors.landscape import Landscape, Point, weights_of
 from chernoff_lab.posteriors.points import ranked
 from chernoff_lab.posteriors.problem import Objective
-from chernoff_lab.posteriors.starts import Starts, starts_for
+from chernoff_lab.posteriors.starts import Starts, in_nats, starts_for
 from chernoff_lab.worlds.models import Models
 
-_STEPS = 2, 10
+_STEPS = 5, 48
+_PARTS = 12  # of a mixture
 _CONVERGED = 0.05
 """A walker stops when a step can gain only this share of its distance from a tie."""
+_FAR = 3.0
+"""Or when it is so many nats from a violation, moving further off, and beaten by a point mass."""
 
 
 class _Walker(NamedTuple):
@@ -34,7 +38,7 @@ class _Walker(NamedTuple):
     stride: Array
     saturated: Array
     """A saturated bound says little about where to go, so its first heading is taken at KL 0."""
-    done: Array
+    status: Array
     # Its weights are not kept: they are a mixture, in `parts`, of its start and its `headings`.
     start: Array
     parts: Array
@@ -45,7 +49,7 @@ class _Walker(NamedTuple):
         return self.gradient.kl
 
 
-def _step(landscape: Landscape, turn: Array, walker: _Walker) -> _Walker:
+def _step(landscape: Landscape, bar: Array, turn: Array, walker: _Walker) -> _Walker:
     """Moves part of the way to π exp(∇/c); all the way, unless that has failed."""
     heading, stride = landscape.heading(walker.gradient), walker.stride
     target = jax.lax.cond(
@@ -66,19 +70,34 @@ def _step(landscape: Landscape, turn: Array, walker: _Walker) -> _Walker:
     value = jnp.where(pretend, -2e300, ranked(value))
     promised = walker.slope * (target.kl - walker.point.kl)
     promised += walker.gradient.summary @ (target.summary - walker.point.summary)
-    gain = jnp.maximum(promised, value - walker.value)
-    now = jnp.arange(len(walker.parts)) == turn
+    gain = value - walker.value
+    # Its start is the first part of the mixture. A full step leaves one part, and another adds one.
+    part = jnp.where(stride == 1, turn > 0, 1 + jnp.argmin(walker.parts[1:]))
+    now = jnp.arange(_PARTS) == part
     moved = walker._replace(
         point=point,
         value=value,
         gradient=gradient,
         stride=jnp.minimum(2 * stride, 1),
         parts=(1 - stride) * walker.parts + stride * now,
+        headings=jnp.where(now[:, None], heading[: walker.headings.shape[1]], walker.headings),
     )
-    best = chosen((value > walker.value) & ~walker.done, moved, walker._replace(stride=stride / 4))
-    converged = (gain < _CONVERGED * jnp.abs(best.value)) & (walker.value > -1e300)
-    headings = walker.headings.at[turn].set(heading[: walker.headings.shape[1]])
-    return best._replace(done=walker.done | converged, headings=headings)
+    # After a step that went too far, a parabola through what was seen gives the next stride.
+    share = gain / (stride * promised)
+    shorter = stride * jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
+    overshot = (share < 0.3) & (share > 0) & ((value > 0) == (walker.value > 0))
+    better = (gain > 0) & ~overshot
+    best = chosen(better, moved, walker._replace(stride=shorter))
+
+    # A margin below zero also rises as ρ moves to models of smaller scale, which gains nothing.
+    before, after = (in_nats(each.value, each.slope) for each in (walker, best))
+    receding = (after < before) & (after < -_FAR) & (best.value < bar)
+    converged = jnp.maximum(promised, gain) < _CONVERGED * jnp.abs(best.value)
+    stopped = (best.stride < 1e-4) | (best.parts[1:] > 0).all() & (landscape.rows is not None)
+    done = (converged | receding) & (walker.value > -1e300) | stopped
+    # In its heat, a walker makes one move.
+    status = jnp.where(done, DONE, RESTING * (better & (turn > 0) & (turn < _STEPS[0])))
+    return chosen(walker.status == WALKING, best._replace(status=status), walker)
 
 
 def _weights(landscape: Landscape, walker: _Walker, starts: Starts, log_prior: Array) -> Array:
@@ -86,17 +105,19 @@ def _weights(landscape: Landscape, walker: _Walker, starts: Starts, log_prior: A
         return walker.point.summary
     pairs = len(starts.pairs.first)
     pair = jax.tree.map(lambda x: x[jnp.minimum(walker.start, pairs - 1)], starts.pairs)
-    spread = weights_of(starts.spread(jnp.maximum(walker.start - pairs, 0)))
-    start = jnp.where(walker.start < pairs, pair.posterior(log_prior).weights, spread)
+    shares, models = pair.posterior(log_prior).shares, jnp.arange(len(log_prior))
+    few = shares[0] * (models == pair.first) + shares[1] * (models == pair.second)
 
     def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
         parts, weights = state
-        turn = jnp.argmax(parts)
-        more = parts[turn] * weights_of(landscape.logits(walker.headings[turn]))
-        return parts.at[turn].set(0), weights + more
+        turn, part = jnp.argmax(parts), parts.max()
+        spread = starts.spread(jnp.maximum(walker.start - pairs, 0))
+        logits = jnp.where(turn == 0, spread, landscape.logits(walker.headings[turn]))
+        return parts.at[turn].set(0), weights + jnp.where(part > 0, part * weights_of(logits), 0)
 
-    state = walker.parts.at[0].set(0), walker.parts[0] * start
-    return jax.lax.while_loop(lambda state: state[0].max() > 0, add, state)[1]
+    own = walker.parts[0] * (walker.start < pairs)
+    state = walker.parts.at[0].add(-own), own * few
+    return jax.lax.while_loop(lambda state: unvmap_any(state[0] > 0), add, state)[1]
 
 
 def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
@@ -111,11 +132,16 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
         jax.vmap(landscape.of_pair)(starts.pairs),
         jax.vmap(landscape.of_logits)(starts.all_spread()),
     )
-    ones, turns = jnp.ones(len(points.kl)), sum(_STEPS)
+    ones = jnp.ones(len(points.kl))
     pool = _Walker(
         *(points, -jnp.inf * ones, jax.tree.map(jnp.zeros_like, points), ones),
-        *(starts.saturated, ones < 0, jnp.arange(len(ones)), jnp.zeros((len(ones), turns))),
-        jnp.zeros((len(ones), turns, 0 if landscape.rows is None else len(landscape.rows))),
+        *(
+            starts.saturated,
+            jnp.full(len(ones), WALKING, int),
+            jnp.arange(len(ones)),
+            jnp.zeros((len(ones), _PARTS)),
+        ),
+        jnp.zeros((len(ones), _PARTS, 0 if landscape.rows is None else len(landscape.rows))),
     )
-    best = race(functools.partial(_step, landscape), pool, _STEPS, tie)
+    best = race(functools.partial(_step, landscape, starts.bar), pool, _STEPS, tie)
     return log(_weights(landscape, best, starts, models.log_prior))

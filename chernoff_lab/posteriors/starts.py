@@ -42,18 +42,21 @@ def _unlike_points(nats: Array, gain: Array) -> Array:
 def _best_pair(landscape: Landscape, points: Array, partners: Array) -> Pair:
     """The best mixture of one of `points` with one of `partners`."""
 
+    # Where a posterior is cheap to try, more are: sixteen fill a CPU's vectors.
+    logits = (
+        jnp.asarray(_PAIR_LOGITS)
+        if landscape.rows is None
+        else jnp.asarray(np.linspace(-14, 5, 16))
+    )
+
     def mixtures(first: Array, second: Array) -> Array:
-        found = jax.vmap(lambda logit: landscape.at_pair(Pair(first, second, logit)))(_PAIR_LOGITS)
+        found = jax.vmap(lambda logit: landscape.at_pair(Pair(first, second, logit)))(logits)
         return jnp.where(first != second, ranked(in_nats(*found)), -jnp.inf)
 
     firsts, seconds = jnp.repeat(points, len(partners)), jnp.tile(partners, len(points))
-    pair, logit = jnp.divmod(
-        highest(jax.vmap(mixtures)(firsts, seconds).ravel()), len(_PAIR_LOGITS)
-    )
-    distinct = firsts[pair] != seconds[pair]
-    return Pair(
-        firsts[pair], seconds[pair], jnp.where(distinct, jnp.asarray(_PAIR_LOGITS)[logit], -jnp.inf)
-    )
+    pair, logit = jnp.divmod(highest(jax.vmap(mixtures)(firsts, seconds).ravel()), len(logits))
+    first, second = firsts[pair], seconds[pair]
+    return Pair(first, second, jnp.where(first != second, logits[logit], -jnp.inf))
 
 
 class Starts(NamedTuple):
@@ -61,6 +64,8 @@ class Starts(NamedTuple):
     """The best point mass comes first, and the true mixture second."""
     saturated: Array
     """For each start, pairs first, whether the bound no longer changes with the KL."""
+    bar: Array
+    """The value of the best point mass."""
     log_prior: Array
     nats: Array
     gain: Array
@@ -90,5 +95,5 @@ def starts_for(landscape: Landscape, gain: Array) -> Starts:
     return Starts(
         Pair(first, second, jnp.where(jnp.arange(len(first)) == 1, pair.logit, -jnp.inf)),
         jnp.pad(flat, (2, len(_SIDES))),
-        *(log_prior, nats, gain * (1 / jnp.max(size, where=live, initial=1e-300))),
+        *(values[best], log_prior, nats, gain * (1 / jnp.max(size, where=live, initial=1e-300))),
     )

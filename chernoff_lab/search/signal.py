@@ -78,9 +78,7 @@ def _shrunk(counts: np.ndarray, sigmas: float = 1.5) -> np.ndarray:
 
 def _entries(judge: Judge) -> int:
     """The datasets × models that a candidate may cost; fewer if each step needs a CGF."""
-    heavy = (
-        any(name.endswith("_law") for name in judge.reading.facts) or "whole" in judge.reading.facts
-    )
+    heavy = judge.reading.laws or "whole" in judge.reading.facts
     return 2**13 // (4 if heavy and judge.search == "searched" else 1 if judge.plain else 2)
 
 

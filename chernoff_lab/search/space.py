@@ -9,7 +9,7 @@ import numpy as np
 from chernoff_lab.bounds.assume import Assumption, n_at_least
 from chernoff_lab.bounds.claim import Bound, Claim
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.probe import Reading, probe
+from chernoff_lab.coverage.probe import WHOLE_SAMPLE, Reading, probe
 from chernoff_lab.coverage.splitting import invariance
 from chernoff_lab.coverage.verify import checked_bound, checked_n, judge_for
 from chernoff_lab.laws.law import Unavailable
@@ -77,7 +77,7 @@ class Space:
         assumes = claim.assumes
         hints = [assumption.hint for assumption in assumes]
         # A mistake in the bound's own code is raised here, and not taken for an unsuitable world.
-        reading = Reading(frozenset({"losses", "order"}), False, False, "")
+        reading = WHOLE_SAMPLE
         if not bound.opaque:
             size, features = (worlds[0].count, worlds[0].features) if worlds else (1, {})
             try:

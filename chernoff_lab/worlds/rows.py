@@ -29,8 +29,8 @@ class _Table(Coupled):
         rows = _entry(self.table, common[..., 0])
         return rows.astype(jnp.int32 if rows.dtype == jnp.uint16 else float)
 
-    def chances(self) -> Array:
-        """Of each row, along axis 0, up to a factor."""
+    def chances(self) -> Array | int:
+        """Of each row, along axis 0, up to a factor; or the number of rows, if they are equal."""
         raise NotImplementedError
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
@@ -47,8 +47,8 @@ class Rows(_Table):
     weights: Numbers = None  # if they are not all equal
     below: Numbers = None  # their running sum
 
-    def chances(self) -> Array:
-        return jnp.ones(len(self.table)) if self.weights is None else self.weights
+    def chances(self) -> Array | int:
+        return len(self.table) if self.weights is None else self.weights
 
     def common(self, noise: Noise) -> Array:
         if self.below is None:

@@ -20,7 +20,7 @@ from chernoff_lab.worlds.tilting import SCORES, Ladder, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
-_WIDE = 32  # the models from which a sketch saves more time than it takes to compile
+_WIDE, _LARGE = 32, 2**18  # the models, or cells, from which a sketch is worth compiling
 
 
 @portable
@@ -86,7 +86,8 @@ class LossTable(World):
 
     def sampler(self, n: int, depth: Depth, seed: int) -> Sampler:
         sampler = super().sampler(n, depth, seed)
-        if depth is Depth.SUMS and self.weights is None and self.count >= _WIDE:
+        large = self.count >= _WIDE or self.table.size >= _LARGE
+        if depth is Depth.SUMS and self.weights is None and large:
             # The same rows of a 16-bit copy: a quarter of the memory traffic, and integer sums.
             # Each entry is within half a step of its loss, and so therefore is every mean.
             rows, step = self._sixteen_bits

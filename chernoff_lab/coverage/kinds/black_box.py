@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from chernoff_lab.coverage.judge import Judge
-from chernoff_lab.coverage.probe import Reading
+from chernoff_lab.coverage.probe import WHOLE_SAMPLE, Reading
 from chernoff_lab.coverage.ruling import Outcome, Rulings
 from chernoff_lab.posteriors.problem import TIE
 from chernoff_lab.worlds import World
@@ -27,7 +27,7 @@ class BoxJudge(Judge):
         except (OSError, TypeError):  # with no source to go by, it equals nothing but itself
             source = repr(self.bound.opaque)
         fingerprint = hashlib.sha256(f"{source} {self.bound.arguments}".encode()).hexdigest()
-        return Reading(frozenset({"losses", "order"}), False, False, fingerprint)
+        return WHOLE_SAMPLE._replace(fingerprint=fingerprint)
 
     def _prepare(self) -> None:
         self._function = self.bound.claim(self.bound.schedule(self.n)).sides

@@ -1,0 +1,47 @@
+"""A judge's programs take blocks of one shape, so that they compile once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from chernoff_lab.numerics.devices import sharded
+from chernoff_lab.worlds.drawing import Data, tiling
+
+
+def block_shape(cells: int, quick: bool) -> tuple[int, int]:
+    """The trials in a block, and the tiles that it is cut into. A trial holds so many `cells`.
+
+    If trials are many and `quick`, a call and its fresh memory cost as much as its arithmetic.
+    """
+    rows, most = tiling(cells)[0], 1024 if jax.default_backend() == "cpu" else 2**16
+    if not quick or cells > 4096:
+        return min(max(rows // 8, 1), most), 1
+    tile = min(rows // 2, most)
+    tiles = min(most // tile, 4)
+    return tiles * tile, tiles
+
+
+def over_block(function: Callable[..., Any], tiles: int) -> Callable[..., Any]:
+    """From a function of (setting, notes, one trial), one of a block for each device."""
+
+    def tiled(setting: Any, notes: Any, data: Data) -> Any:
+        one = functools.partial(function, setting, notes)
+        if tiles == 1:
+            return jax.vmap(one)(data)
+        return jax.lax.map(one, data, batch_size=len(data["empirical_risk"]) // tiles)
+
+    return sharded(tiled, (False, False, True))
+
+
+def in_blocks(run: Callable[[Data], Any], data: Data, size: int) -> Any:
+    """The results of `run` on any number of trials. The last block is padded."""
+    count, size, results = len(data["empirical_risk"]), size * jax.local_device_count(), []
+    for start in range(0, max(count, 1), size):
+        rows: Any = slice(start, start + size)
+        if start + size > count:
+            rows = np.minimum(np.arange(start, start + size), count - 1)
+        results.append(run({name: x[rows] for name, x in data.items()}))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
