@@ -8,13 +8,14 @@ import multiprocessing
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy import stats
+from workloads import plain_corollary_15 as plain
+from workloads import seconds
 
 import chernoff_lab as cl
 
@@ -30,12 +31,6 @@ def spread(models):
 
 def table(rows, models):
     return np.random.default_rng(0).beta(2, 5 * spread(models), (rows, models))
-
-
-def seconds(run):
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
 
 
 def timed(name, prepare):
@@ -99,13 +94,6 @@ WORLDS = {
 
 def world(name, models):
     return lambda: WORLDS[name](spread(models))
-
-
-@cl.bound(assumes=cl.assume.lower_sub_gaussian)
-def plain(rho, models, n, delta):
-    complexity = (rho.kl + jnp.log(n / delta)) / (n - 1)
-    proxy = rho.mean(models.lower_variance_proxy)
-    return rho.mean(models.empirical_risk) + jnp.sqrt(2 * proxy * complexity)
 
 
 @cl.bound
@@ -201,7 +189,9 @@ for rows, models in [(10, 1), (10**6, 20), (100, 100_000)]:
 
         def command(saved=saved, words=words):
             line = [sys.executable, "-m", "chernoff_lab", *words.split(), saved("csv")]
-            return functools.partial(subprocess.run, line, check=True, capture_output=True)
+            return functools.partial(
+                subprocess.run, line, check=True, capture_output=True, timeout=PATIENCE / 2
+            )
 
         timed(f"command {shape} {words.split()[0]}", command)
 
@@ -226,8 +216,8 @@ timed(
 def run_case(name):
     try:
         return CASES[name]()
-    except ValueError as error:
-        return f"refused: {error!s:.90}"
+    except (ValueError, subprocess.TimeoutExpired) as error:
+        return f"{type(error).__name__}: {error!s:.90}"
 
 
 def main(texts):

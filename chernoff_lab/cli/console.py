@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+_MOST_ROWS = 300  # that are laid out by rich, which takes a millisecond for each
+
 
 class Status(enum.IntEnum):
     HOLDS = 0
@@ -24,24 +26,29 @@ def print_table(
 ) -> None:
     """Cells are shown as they are: a name from a user's file is never read as markup."""
 
-    def plain(cell: str) -> Text:
-        return Text("".join(c if c.isprintable() or c == "\n" else " " for c in cell))
+    def plain(cell: str) -> str:
+        return "".join(c if c.isprintable() or c == "\n" else " " for c in cell)
 
-    table = Table(
-        title=plain(title),
-        title_justify="left",
-        title_style="bold",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
-    for name in header:
-        table.add_column(plain(name), overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain, row))
+    cells = [[*map(plain, row)] for row in (header, *rows)]
     console = Console(width=None if sys.stdout.isatty() else 160)
-    console.print(table)
+    if len(cells) > _MOST_ROWS:
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        print(plain(title), *("   ".join(map(str.ljust, row, widths)) for row in cells), sep="\n")
+    else:
+        table = Table(
+            title=Text(plain(title)),
+            title_justify="left",
+            title_style="bold",
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+        )
+        for name in cells[0]:
+            table.add_column(Text(name), overflow="fold")
+        for row in cells[1:]:
+            table.add_row(*map(Text, row))
+        console.print(table)
     if note:
-        console.print(plain(note + "\n"))
+        console.print(Text(plain(note + "\n")))
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.coverage.ruling import Outcome, Rulings, rule_on
 from chernoff_lab.coverage.splitting import check_groups
 from chernoff_lab.numerics.elementary import log
-from chernoff_lab.numerics.precision import Numbers, float64
+from chernoff_lab.numerics.precision import Effort, Numbers, float64
 from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import TIE, Problem
@@ -30,6 +30,7 @@ from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler
 from chernoff_lab.worlds.models import OBSERVED, Models
 from chernoff_lab.worlds.posterior import Posterior
+from chernoff_lab.worlds.tilting import FEW_MODELS
 
 SINGLE_TIE = 2.0**-20
 """The tolerance, relative to the gap, for a bound that holds float32 constants."""
@@ -103,8 +104,11 @@ class Judge:
         self.screen: Screen | None = None
         self._notes, self._shortcut = None, claim.shortcut
         self._programs: dict[Any, Any] = {}
+        small = world.count <= FEW_MODELS and not strict
         if claim.shortcut:
-            self._adopt(self._program("plan", self._plan, self._setting)(self._setting))
+            effort = Effort.LEAST if small else Effort.FULL
+            self._adopt(self._program("plan", self._plan, effort, self._setting)(self._setting))
+        self._effort = Effort.LESS if small and self.screen and world.count > 1 else Effort.FULL
 
         cells = world.count * (n if self.depth is Depth.SAMPLE else 1)
         slow = self.reading.laws or self.reading.freeform or self.depth is Depth.SAMPLE
@@ -208,9 +212,11 @@ class Judge:
         linear = self._shortcut and self._shortcut.worst is self._shortcut.worst_point is not None
         return self.rule is POINT_MASS or (self.rule is WORST_CASE and bool(linear))
 
-    def _program(self, stage: Any, function: Any, *example: Any) -> Any:
+    def _program(self, stage: Any, function: Any, effort: Effort, *example: Any) -> Any:
         shortcut = self._shortcut and self._shortcut.key
-        return program((stage, self.reading, shortcut, self._replans), function, *example)
+        return program(
+            (stage, self.reading, shortcut, self._replans), function, *example, effort=effort
+        )
 
     def _claim(self, setting: Setting) -> Claim:
         claim = self.bound.claim(setting.scheduled)
@@ -292,7 +298,7 @@ class Judge:
             arguments = self._setting, self._notes, block
             if stage not in self._programs:
                 batched = over_block(function, self._tiles)
-                self._programs[stage] = self._program(stage, batched, *arguments)
+                self._programs[stage] = self._program(stage, batched, self._effort, *arguments)
             return self._programs[stage](*arguments)
 
         return in_blocks(run, data, self.size)

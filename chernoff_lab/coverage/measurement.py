@@ -115,7 +115,9 @@ class Measurement:
             if self._tally(j).violations < _ENOUGH_FAILURES and not self._settled(j)
         ]
         if not budget.sequential:
-            self._tilt(scarce, Budget(first, _AUTO_PRECISION))
+            # Half the tilted trials are judged, which in a huge world costs far more than drawing.
+            affordable = max(2**27 // self.judges[0].world.count, 2048)
+            self._tilt(scarce, Budget(min(first, affordable), _AUTO_PRECISION))
             return
         self._tilt(
             scarce, dataclasses.replace(budget, trials=min(budget.trials, 4 * DEFAULT_TRIALS))

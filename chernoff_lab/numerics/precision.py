@@ -1,5 +1,6 @@
 """Where a computation runs: in float64 when called with values, in place when traced."""
 
+import enum
 import functools
 import os
 from collections.abc import Callable, Iterator
@@ -21,13 +22,25 @@ def float64() -> Iterator[None]:
         yield
 
 
-def tuned(function: Callable[..., Any], **options: Any) -> Any:
+class Effort(enum.IntEnum):
+    """How hard a CPU's compiler works. On a few models, compiling takes longer than running."""
+
+    LEAST = 0
+    """It compiles in a quarter of the time, and runs about ten times slower."""
+    LESS = 1
+    """In half the time, and twice as slow."""
+    FULL = 2
+
+
+def tuned(function: Callable[..., Any], effort: Effort = Effort.FULL, **options: Any) -> Any:
     """`jax.jit`, for functions that are called from the host and never from a trace."""
-    flags = {}
+    flags: dict[str, Any] = {}
     if jax.default_backend() == "cpu":
         flags["xla_cpu_prefer_vector_width"] = 512  # or XLA uses half of an AVX-512 register
         if "xla_backend_optimization_level" not in os.environ.get("XLA_FLAGS", ""):
-            flags["xla_backend_optimization_level"] = 1  # compiles sooner, and runs as fast
+            flags["xla_backend_optimization_level"] = min(int(effort), 1)  # more gains nothing
+        if effort < Effort.FULL and jax.__version_info__ < (0, 11):  # which has no such option
+            flags["xla_cpu_use_fusion_emitters"] = False
     return jax.jit(function, compiler_options=flags, **options)
 
 
@@ -54,9 +67,9 @@ def to_numpy(tree: Any) -> Any:
     return jax.tree.map(lambda array: np.array(array)[()], tree)
 
 
-def portable(function: Callable[..., Any]) -> Callable[..., Any]:
+def portable(function: Callable[..., Any], effort: Effort = Effort.FULL) -> Callable[..., Any]:
     """Run `function` compiled, in float64 and returning NumPy, unless an argument is traced."""
-    on_host = compiled(function)
+    on_host = compiled(function, effort=effort)
 
     @functools.wraps(function)
     def wrapper(*arguments: Any) -> Any:

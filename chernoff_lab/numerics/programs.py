@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from chernoff_lab.numerics.precision import float64, to_numpy, tuned
+from chernoff_lab.numerics.precision import Effort, float64, to_numpy, tuned
 
 _MOST_PROGRAMS = 64
 """Each takes hundreds of memory mappings, and Linux allows a process about 65,000."""
@@ -78,16 +78,20 @@ _slots: OrderedDict[Hashable, _Slot] = OrderedDict()
 _lock = threading.Lock()
 
 
-def program(key: Hashable, function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+def program(
+    key: Hashable, function: Callable[..., Any], *example: Any, effort: Effort = Effort.FULL
+) -> Callable[..., Any]:
     """`function`, compiled in float64 for arguments shaped like `example`, at most once a key."""
-    key = (key, _layout(example))
+    key = (key, effort, _layout(example))
     with _lock:
         slot = _slots[key] = _slots.pop(key, _Slot())
         if len(_slots) > _MOST_PROGRAMS:
             _slots.popitem(last=False)
     with slot.lock, float64():
         if slot.program is None:
-            slot.program = tuned(lambda *arguments: function(*arguments)).lower(*example).compile()
+            slot.program = (
+                tuned(lambda *arguments: function(*arguments), effort).lower(*example).compile()
+            )
 
     def run(*arguments: Any) -> Any:
         with float64():

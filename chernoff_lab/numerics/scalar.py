@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from chernoff_lab.numerics.precision import Numbers
@@ -27,10 +28,17 @@ def bisect(holds: Elementwise, inside: Array, outside: Array, steps: int) -> Arr
 
 def count_below(entry: Elementwise, length: int, values: Array) -> Array:
     """How many entries of an ascending table are below each value, by binary search."""
-    count = jnp.zeros(values.shape, jnp.int32)
-    for power in reversed(range(length.bit_length())):
-        further = jnp.minimum(count + 2**power, length)
-        count = jnp.where(values > entry(further - 1), further, count)
+    steps = length.bit_length()
+
+    def halve(count: Array, stride: Array) -> tuple[Array, None]:
+        further = jnp.minimum(count + stride, length)
+        return jnp.where(values > entry(further - 1), further, count), None
+
+    count, strides = jnp.zeros(values.shape, jnp.int32), 2 ** np.arange(steps, dtype=np.int32)[::-1]
+    if steps > 3:  # unrolled, each look-up's kernel would repeat all the earlier ones
+        return jax.lax.scan(halve, count, strides)[0]
+    for stride in strides:
+        count, _ = halve(count, stride)
     return count
 
 

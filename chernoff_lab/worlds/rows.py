@@ -9,7 +9,7 @@ from jax import Array
 
 from chernoff_lab.numerics import variates
 from chernoff_lab.numerics.noise import Noise
-from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.numerics.precision import Numbers, float64, portable
 from chernoff_lab.numerics.scalar import count_below
 from chernoff_lab.worlds.drawing import Coupled
 from chernoff_lab.worlds.tilting import Proposal
@@ -68,7 +68,7 @@ class TiltedRows(_Table):
     weights: Numbers  # (runs, rows in a run)
     tilts: Numbers  # (rungs, columns)
     ends: Numbers  # the loss that each tilt favours most, so that no chance overflows
-    below: Numbers = None  # (rungs, columns, runs)
+    below: Numbers = None  # (rungs, columns, runs), flattened
     aim: tuple[Numbers, Numbers] = (None, None)  # each trial's column and rung
 
     @classmethod
@@ -84,8 +84,11 @@ class TiltedRows(_Table):
             np.pad(np.broadcast_to(weights, len(table)), padding).reshape(-1, run),
             *(tilts, ends),
         )
-        below = np.cumsum(_run_chances(rows), -1)
-        return dataclasses.replace(rows, below=np.divide(below, below[..., -1:], out=below))
+        with float64():  # once, and not for each pilot
+            rows = jax.device_put(rows)
+            below = np.cumsum(_run_chances(rows), -1)
+            below /= below[..., -1:].copy()
+            return dataclasses.replace(rows, below=jax.device_put(below.ravel()))
 
     def aimed(self, proposal: Proposal, key: Array, trials: Array, models: Array) -> "TiltedRows":
         return dataclasses.replace(self, aim=proposal.single(key, trials))
@@ -103,7 +106,8 @@ class TiltedRows(_Table):
 
     def common(self, noise: Noise) -> Array:
         (column, rung), (runs, size) = self.aim, self.weights.shape
-        run = count_below(lambda i: _entry(self.below, rung, column, i), runs - 1, noise.uniform())
+        first = (rung * len(self.columns) + column) * runs
+        run = count_below(lambda i: _entry(self.below, first + i), runs - 1, noise.uniform())
         if size == 1:
             return run
         below = self.weighed(column, rung, run) @ np.triu(np.ones((size, size)))

@@ -104,5 +104,5 @@ class LossTable(World):
         ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
         weights = np.float64(1) if self.weights is None else self.weights
         rows = TiltedRows.of(self.table, columns, weights, ladder.tilts)
-        width = max(len(table) // 512, 64)  # with direct sums, each trial weighs every row
+        width = max(len(table) // 2048, 64)  # with direct sums, each trial weighs every row
         return Tilting(n, ladder, [self._source(rows, n)], False, blend=self.prior, width=width)

@@ -5,6 +5,7 @@ Drawing a model's losses with density ∝ exp(−t·loss) has likelihood ratio e
 
 import dataclasses
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,15 +16,19 @@ import numpy as np
 from jax import Array
 
 from chernoff_lab.laws import Law
+from chernoff_lab.laws.interpolated import Interpolated
+from chernoff_lab.numerics.devices import thread_count
 from chernoff_lab.numerics.legendre import optimal_tilt
 from chernoff_lab.numerics.noise import Noise
-from chernoff_lab.numerics.precision import Numbers, portable
+from chernoff_lab.numerics.precision import Effort, Numbers, portable
 from chernoff_lab.worlds.drawing import Source
 
 _STEPS = np.array([0.4, 0.9, 1.5, 2.2, 3, 4, 5, 6, 7, 8, 9, 10.2, 11.6, 13.2])
 SCORES = np.concatenate([-_STEPS[::-1], [0], _STEPS])
 """Each rung aims at a gap whose Chernoff bound is exp(−score²/2). Negative ones, at bad luck."""
 UNTILTED = len(_STEPS)
+FEW_MODELS = 32
+"""Up to this many, what is worked out once for a run is compiled with little effort."""
 MOST_PRODUCTS, MOST_CLASSES = 64, 16
 
 
@@ -32,7 +37,6 @@ def rung_shares(scores: np.ndarray) -> np.ndarray:
     return np.array([np.interp(scores, SCORES, row) for row in np.eye(len(SCORES))])
 
 
-@portable
 def _aim(law: Law, scores: Array, n: Array) -> tuple[Array, Array, Array]:
     signs, (least, greatest) = jnp.sign(scores), law.gap_range
     reach = jnp.where(signs > 0, greatest, -least)
@@ -56,6 +60,9 @@ def _aim(law: Law, scores: Array, n: Array) -> tuple[Array, Array, Array]:
     return jax.tree.map(lambda x: jnp.where(usable, x, 0), (signs * tilts, signs * gaps, values))
 
 
+_AIMS = {effort: portable(_aim, effort) for effort in Effort}
+
+
 class Ladder(NamedTuple):
     """Arrays of shape (rungs, columns). A tilt is 0 where the law has none, as in a heavy tail."""
 
@@ -65,7 +72,10 @@ class Ladder(NamedTuple):
 
     @classmethod
     def of(cls, law: Law, n: int, scores: np.ndarray) -> "Ladder":
-        return cls(*_aim(law, scores[:, None], np.float64(n)))
+        tabulated = isinstance(law, Interpolated) and law.exact is None
+        cheap = tabulated or sum(map(np.size, jax.tree.leaves(law))) < 1500
+        effort = Effort.LEAST if cheap and law.batch_shape[0] <= FEW_MODELS else Effort.FULL
+        return cls(*_AIMS[effort](law, scores[:, None], np.float64(n)))
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,14 @@ class Proposal(eqx.Module):
 
     def densities(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         """ln of (chance × likelihood ratio) for the singles together, then for each product."""
+        size = max(2**12 // gaps.shape[1], 8 if gaps.shape[1] < 2**13 else 2)
+        parts = np.array_split(gaps, -(-len(gaps) // size) or 1)
+        if gaps.size < 2**20:
+            return np.concatenate([self._densities(tilting, part) for part in parts])
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return np.concatenate([*pool.map(lambda part: self._densities(tilting, part), parts)])
+
+    def _densities(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         (active,) = np.nonzero(self.shares)
         rungs, ratios = self.rung_ratios(tilting, gaps)
         densities = np.full((len(gaps), 1 + len(self.shares)), -np.inf)
@@ -127,9 +145,7 @@ class Proposal(eqx.Module):
 
     def log_weights(self, tilting: Tilting, gaps: np.ndarray) -> np.ndarray:
         """The log importance weight of each dataset, from its gaps in every column."""
-        size = max(2**12 // gaps.shape[1], 8)
-        parts = [self.densities(tilting, gaps[i : i + size]) for i in range(0, len(gaps), size)]
-        return -np.logaddexp.reduce(np.concatenate(parts), 1) if parts else np.zeros(0)
+        return -np.logaddexp.reduce(self.densities(tilting, gaps), 1) if len(gaps) else np.zeros(0)
 
     def for_drawing(self) -> "Proposal":
         """The same mixture as running sums, of one shape whatever its size."""

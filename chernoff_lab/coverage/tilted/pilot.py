@@ -157,7 +157,9 @@ def fit(world: World, tilting: Tilting, breaking: np.ndarray, failures: Failures
     proposal = Proposal(normalised(singles, 1 - shares.sum()), shares, starts, classes)
 
     for turn in range(_MOST_ROUNDS):
-        trials = PILOT_TRIALS * (2 if len(proposal.shares) else 1)
+        trials = min(max(2**21 // world.count, 128), PILOT_TRIALS) * (
+            2 if len(proposal.shares) else 1
+        )
         gaps = failures(proposal, trials)
         if not len(gaps):  # there is nothing to fit to
             unfitted = Proposal(normalised(singles), shares[:0], starts[:0], classes)
