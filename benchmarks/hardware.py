@@ -33,19 +33,22 @@ def words_per_second():
     return _rate(step, jnp.arange(size, dtype=jnp.uint32), 1000, 4 * size)
 
 
-def bytes_per_second(rows, turns):
-    """Summing a matrix of 256 float32 columns."""
+def _reading(size, slices, turns):
+    """Bytes a second, adding up the slices of an array of float32."""
 
     def step(turn, state):
-        matrix, total = state
-        return matrix.at[0, 0].set(total[0]), matrix.sum(0)
+        array, total = state
+        first = turn * slices % len(array)
+        return array, total + sum(array[first + i] for i in range(slices))
 
-    return _rate(step, (jnp.ones((rows, 256)), jnp.ones(256)), turns, rows * 1024)
+    width = 2**11 if jax.default_backend() == "cpu" else size // (4 * slices)
+    start = jnp.ones((size // (4 * width), width)), jnp.ones(width)
+    return _rate(step, start, turns, 4 * width * slices)
 
 
 LIMITS = {
     "gamma": lambda: words_per_second() / (2 * 256),  # a normal and a uniform for each model
     "lognormal": lambda: words_per_second() / (64 * baselines.N),
-    "table": lambda: bytes_per_second(2000, 2000) / (baselines.N * 256 * 2),  # in 16 bits
-    "inverse-rate": lambda: bytes_per_second(50_000, 50) / (50_000 * 4),
+    "table": lambda: _reading(2**21, 16, 50_000) / (baselines.N * 256 * 2),  # in 16 bits
+    "inverse-rate": lambda: _reading(2**26, 16, 20_000) / (50_000 * 4),
 }

@@ -99,6 +99,7 @@ def test_every_way_of_summing_gives_the_same_law(n, depth):
 @pytest.mark.parametrize(
     ("law", "n", "truth"),
     [
+        (laws.Exponential(np.ones(64)), 106, stats.gamma(106)),
         (laws.Gamma(2, np.ones(64)), 1000, stats.gamma(2000)),
         (laws.Bernoulli(np.full(64, 0.2)), 50, stats.binom(50, 0.2)),
         (laws.Bernoulli(np.full(64, 0.2)), 5000, stats.binom(5000, 0.2)),

@@ -69,7 +69,7 @@ class _TwoSided(eqx.Module):
         return self.centre + self.up * noise.exponential() - self.down * noise.exponential()
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
-        gains, losses = variates.gamma(noise, n), variates.gamma(noise, n)
+        gains, losses = variates.gamma_of_sum(noise, n), variates.gamma_of_sum(noise, n)
         return n * self.centre + self.up * gains - self.down * losses
 
 
@@ -175,10 +175,10 @@ class Gamma(Law):
         return deviance(self.mean + 0 * gap, self.mean - gap, -gap) / self.scale
 
     def draw(self, noise: Noise) -> Array:
-        return self.draw_sum(noise, 1)
+        return self.scale * variates.gamma(noise, self.shape)
 
     def draw_sum(self, noise: Noise, n: Numbers) -> Array:
-        return self.scale * variates.gamma(noise, n * self.shape)
+        return self.scale * variates.gamma_of_sum(noise, n * self.shape)
 
     def tilted(self, tilt: Array) -> Law:
         return Gamma(self.shape, self.scale / (1 + self.scale * tilt))

@@ -14,6 +14,8 @@ from chernoff_lab.numerics.precision import Numbers
 
 Total = TypeVar("Total")
 
+_LARGE_SHAPE = 105  # from here on |t| < 0.25 for every normal variate, as those stop at 7.55
+
 
 def _single(value: Numbers) -> Array:
     return jnp.asarray(value, jnp.float32)
@@ -23,7 +25,29 @@ def gamma(noise: Noise, shape: Numbers) -> Array:
     """Gamma with unit scale (Marsaglia and Tsang, 2000), differentiable in its shape."""
     fixed = jax.lax.stop_gradient(jnp.asarray(shape, float))
     small = fixed < 1
-    d = fixed + small - 1 / 3
+    value = jax.lax.cond(
+        small.any(),
+        lambda value: jnp.where(small, value * jnp.exp(-noise.at().exponential() / fixed), value),
+        lambda value: value,
+        _marsaglia_tsang(noise, fixed + small, large=False),
+    )
+    return _reparametrised(jnp.asarray(shape, float), value)
+
+
+def gamma_of_sum(noise: Noise, shape: Numbers) -> Array:
+    """`gamma`, with a quicker loop for when every shape is large, as that of a sum usually is."""
+    if jnp.ndim(shape) > 1:  # the choice would depend on the other trials of a tile
+        return gamma(noise, shape)
+    shape = jnp.asarray(shape, float)
+    return jax.lax.cond(
+        shape.min() > _LARGE_SHAPE,
+        lambda: _reparametrised(shape, _marsaglia_tsang(noise, jax.lax.stop_gradient(shape), True)),
+        lambda: gamma(noise, shape),
+    )
+
+
+def _marsaglia_tsang(noise: Noise, shape: Array, large: bool) -> Array:
+    d = shape - 1 / 3
     c = jax.lax.rsqrt(9 * d)
 
     def propose(noise: Noise) -> Array:
@@ -31,17 +55,12 @@ def gamma(noise: Noise, shape: Numbers) -> Array:
         t = _single(c) * normal
         # The log acceptance is 3d(ln(1+t) − t + t²/2 − t³/3), which cancels to fourth order.
         series = t**4 * polynomial(t, [(-1) ** (k + 1) / k for k in range(4, 14)])
-        direct = jnp.log(1 + t) - t * polynomial(t, [1, -1 / 2, 1 / 3])
-        accepted = threshold < _single(3 * d) * jnp.where(jnp.abs(t) < 0.25, series, direct)
-        return jnp.where(accepted, normal, jnp.nan)
+        if not large:
+            direct = jnp.log(1 + t) - t * polynomial(t, [1, -1 / 2, 1 / 3])
+            series = jnp.where(jnp.abs(t) < 0.25, series, direct)
+        return jnp.where(threshold < _single(3 * d) * series, normal, jnp.nan)
 
-    value = jax.lax.cond(
-        small.any(),
-        lambda value: jnp.where(small, value * jnp.exp(-noise.at().exponential() / fixed), value),
-        lambda value: value,
-        d * jnp.maximum(1 + c * noise.until_accepted(propose, dtype=jnp.float32), 0) ** 3,
-    )
-    return _reparametrised(jnp.asarray(shape, float), value)
+    return d * jnp.maximum(1 + c * noise.until_accepted(propose, dtype=jnp.float32), 0) ** 3
 
 
 @jax.custom_jvp

@@ -86,8 +86,9 @@ def _step(landscape: Landscape, bar: Array, turn: Array, walker: _Walker) -> _Wa
     share = gain / (stride * promised)
     shorter = stride * jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
     overshot = (share < 0.3) & (share > 0) & ((value > 0) == (walker.value > 0))
-    better = (gain > 0) & ~overshot
-    best = chosen(better, moved, walker._replace(stride=shorter))
+    walking = walker.status == WALKING
+    better = (gain > 0) & ~overshot & walking
+    best = chosen(better, moved, walker._replace(stride=jnp.where(walking, shorter, stride)))
 
     # A margin below zero also rises as ρ moves to models of smaller scale, which gains nothing.
     before, after = (in_nats(each.value, each.slope) for each in (walker, best))
@@ -97,7 +98,7 @@ def _step(landscape: Landscape, bar: Array, turn: Array, walker: _Walker) -> _Wa
     done = (converged | receding) & (walker.value > -1e300) | stopped
     # In its heat, a walker makes one move.
     status = jnp.where(done, DONE, RESTING * (better & (turn > 0) & (turn < _STEPS[0])))
-    return chosen(walker.status == WALKING, best._replace(status=status), walker)
+    return best._replace(status=jnp.where(walking, status, walker.status))
 
 
 def _weights(landscape: Landscape, walker: _Walker, starts: Starts, log_prior: Array) -> Array:
