@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 from search_recall import COROLLARY_15, compare, plain_corollary_15
 
 import chernoff_lab as cl
@@ -191,3 +191,41 @@ def test_the_search_of_a_trial_does_not_depend_on_its_block():
     order = np.random.default_rng(0).permutation(600)[:70]
     apart = judge.decide({"empirical_risk": risks[order]})
     np.testing.assert_array_equal(apart.weights, together.weights[order])
+
+
+@pytest.mark.parametrize(("n", "delta"), [(1, 0.3), (7, 0.9), (60, 0.05), (3000, 1e-12)])
+def test_the_binomial_tail_s_screen_against_every_count(n, delta):
+    p = special.expit(np.linspace(-7, 7, 101))
+    judge = judge_for(bounds.binomial_tail, Independent(laws.Bernoulli(p)), n, delta, None, True)
+    counts = np.arange(n + 1)[:, None]
+    failing = stats.binom(n, p).cdf(counts) < delta / len(p)
+    cleared = counts / n >= judge.screen.floors[0]
+    assert failing.any()
+    assert not np.any(failing & cleared)
+    assert np.all(np.sum(~failing & ~cleared, 0) <= 1)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        *(bounds.pac_bayes_chernoff, bounds.averaged_rate, bounds.alquier(0.5), bounds.occam),
+        *(bounds.seeger, bounds.catoni(1), bounds.pac_bayes_lambda, bounds.coin_betting_kl),
+        *(bounds.tilt_grid([0.3, 2]), bounds.binomial_tail),
+    ],
+    ids=str,
+)
+def test_the_worst_datasets_that_a_screen_clears_are_covered(bound):
+    """Every model sits on one of its limits, where sampling would hardly ever put it."""
+    rng, models = np.random.default_rng(0), np.arange(6)
+    world = Independent(laws.Bernoulli([0.01, 0.2, 0.5, 0.8, 0.97, 0.999]), rng.dirichlet([1] * 6))
+    for n, delta in [(5, 0.5), (200, 0.05), (10**6, 1e-9)]:
+        judge = judge_for(bound, world, n, delta, None, True)
+        floors, ceilings, _ = judge.screen
+        rungs = rng.integers(len(floors), size=(1000, 6)) * (rng.random((1000, 6)) < 0.5)
+        upper = (rng.random((1000, 6)) < 0.3) & (ceilings is not None)
+        risks = np.where(
+            upper, (floors if ceilings is None else ceilings)[rungs, models], floors[rungs, models]
+        )
+        risks = risks.clip(0, 1)[~judge.screen.survivors(risks.clip(0, 1))]
+        assert len(risks) > 100
+        assert not np.any(judge.decide({"empirical_risk": risks}).outcome == Outcome.VIOLATED)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
+from jax.scipy.special import gammaln, ndtri
 from scipy import special
 
 from chernoff_lab.bounds import assume
@@ -18,11 +18,12 @@ from chernoff_lab.bounds.claim import Claim, catalogued
 from chernoff_lab.bounds.classical import kl_claim, maurer
 from chernoff_lab.bounds.decorators import upper_bound
 from chernoff_lab.bounds.linear import jensen_screen, penalised
-from chernoff_lab.bounds.shortcut import Level
+from chernoff_lab.bounds.shortcut import SAFETY, Level
 from chernoff_lab.numerics import checks
 from chernoff_lab.numerics.elementary import log_shortfall
 from chernoff_lab.numerics.kl import binary_kl, kl_inverse
 from chernoff_lab.numerics.precision import Numbers
+from chernoff_lab.numerics.scalar import bisect
 from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
@@ -195,9 +196,15 @@ def binomial_tail() -> Claim:
         return upper - models.empirical_risk
 
     def floor(models: Models, n: Array, delta: Array) -> Array:
-        """The tail is at least the chance of k errors, itself at least exp(−n·kl)/(n + 1)."""
-        level = plain_complexity(-models.log_prior, n, delta * (n + 1))
-        gaps = models.risk - kl_inverse(models.risk, jnp.clip(level, 0, 1e6), "lower")
-        return jnp.where(level > 0, gaps, -jnp.inf)
+        """The tail is at least Φ(−√(2n·kl)) (Zubkov and Serov, 2013)."""
+        score = -ndtri(jnp.maximum(delta * jnp.exp(models.log_prior), 1e-300))
+        level = jnp.sign(score) * score**2 / (2 * n)
+
+        def safe(empirical: Array) -> Array:
+            return binary_kl(empirical, models.risk) <= level * (1 - SAFETY)
+
+        none = jnp.zeros(models.count)
+        least = jnp.where(safe(none), 0, jnp.ceil(n * bisect(safe, models.risk, none, 48)))
+        return jnp.where(level > 0, models.risk - (least - 0.25) / n, -jnp.inf)
 
     return penalised(penalty, assume.zero_one, floor)

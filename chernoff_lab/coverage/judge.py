@@ -21,7 +21,7 @@ from chernoff_lab.coverage.resolution import Resolution
 from chernoff_lab.coverage.ruling import Outcome, Rulings, rule_on
 from chernoff_lab.coverage.splitting import check_groups
 from chernoff_lab.numerics.elementary import log
-from chernoff_lab.numerics.precision import Effort, Numbers, float64
+from chernoff_lab.numerics.precision import FEW_MODELS, Effort, Numbers, float64
 from chernoff_lab.numerics.programs import program
 from chernoff_lab.posteriors.points import every_point
 from chernoff_lab.posteriors.problem import TIE, Problem
@@ -30,7 +30,6 @@ from chernoff_lab.worlds import World
 from chernoff_lab.worlds.drawing import Data, Depth, Sampler
 from chernoff_lab.worlds.models import OBSERVED, Models
 from chernoff_lab.worlds.posterior import Posterior
-from chernoff_lab.worlds.tilting import FEW_MODELS
 
 SINGLE_TIE = 2.0**-20
 """The tolerance, relative to the gap, for a bound that holds float32 constants."""

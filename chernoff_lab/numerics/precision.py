@@ -22,8 +22,12 @@ def float64() -> Iterator[None]:
         yield
 
 
+FEW_MODELS = 32
+"""Up to this many, a run usually spends longer compiling than computing."""
+
+
 class Effort(enum.IntEnum):
-    """How hard a CPU's compiler works. On a few models, compiling takes longer than running."""
+    """How hard a CPU's compiler works."""
 
     LEAST = 0
     """It compiles in a quarter of the time, and runs about ten times slower."""

@@ -36,7 +36,7 @@ def count_below(entry: Elementwise, length: int, values: Array) -> Array:
 
     count, strides = jnp.zeros(values.shape, jnp.int32), 2 ** np.arange(steps, dtype=np.int32)[::-1]
     if steps > 3:  # unrolled, each look-up's kernel would repeat all the earlier ones
-        return jax.lax.scan(halve, count, strides)[0]
+        return jax.lax.scan(halve, count, jnp.asarray(strides))[0]
     for stride in strides:
         count, _ = halve(count, stride)
     return count

@@ -25,36 +25,53 @@ def chosen(condition: Array, new: Walker, old: Walker) -> Walker:
 
 
 def race(
-    step: Callable[[Array, Walker], Walker], pool: Walker, steps: tuple[int, int], tie: Array
+    step: Callable[[Array, Walker], Walker],
+    pool: Walker,
+    steps: tuple[int, int],
+    tie: Array,
+    one_heat: bool = False,
 ) -> Walker:
-    """The best walker, after at most so many `steps` in its heat, and more in the final."""
+    """The best walker, after at most so many `steps` in its heat, and more in the final.
+
+    Heats as wide as the final share its code. `one_heat` runs sooner, and compiles `step` twice.
+    """
     heats = len(pool.value) // _LANES
 
-    def advance(state: tuple[Array, Walker]) -> tuple[Array, Walker]:
-        turn, walkers = state
-        return turn + 1, jax.vmap(step, (None, 0))(turn, walkers)
+    def walk(walkers: Walker, final: Array) -> Walker:
+        return jax.lax.while_loop(
+            lambda state: (
+                (state[0] < steps[0] + final * steps[1]) & unvmap_any(state[1].status == WALKING)
+            ),
+            lambda state: (state[0] + 1, jax.vmap(step, (None, 0))(*state)),
+            (
+                final * steps[0],
+                walkers._replace(status=jnp.where(walkers.status == DONE, DONE, WALKING)),
+            ),
+        )[1]
 
     def finalists(pool: Walker) -> Array:
         # A walker stuck at a tie looks close to a violation, and is not.
         promise = jnp.where(jnp.abs(pool.value) < tie, -jnp.inf, in_nats(pool.value, pool.slope))
         places = jnp.arange(len(promise))
         promise = jnp.where(places == jnp.argmax(pool.value), jnp.inf, promise)
-        ahead = (promise > promise[:, None]) | (promise == promise[:, None]) & (
-            places < places[:, None]
+        ahead = jnp.where(
+            promise == promise[:, None], places < places[:, None], promise > promise[:, None]
         )
         return jnp.argmax(ahead.sum(1) == jnp.arange(_LANES)[:, None], 1)
 
     def heat(index: Array, pool: Walker) -> Walker:
         final, own = index == heats, index * _LANES + jnp.arange(_LANES)
         lanes = jax.lax.cond(final, lambda: finalists(pool), lambda: own)
-        first, last = final * steps[0], steps[0] + final * steps[1]
-        walkers = jax.tree.map(lambda field: field[lanes], pool)
-        _, walkers = jax.lax.while_loop(
-            lambda state: (state[0] < last) & unvmap_any(state[1].status == WALKING),
-            advance,
-            (first, walkers._replace(status=jnp.where(walkers.status == DONE, DONE, WALKING))),
-        )
+        walkers = walk(_taken(pool, lanes), final)
         return jax.tree.map(lambda field, new: field.at[lanes].set(new), pool, walkers)
 
-    pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
-    return jax.tree.map(lambda field: field[jnp.argmax(pool.value)], pool)
+    if one_heat:
+        pool = walk(pool, jnp.array(False))
+        pool = walk(_taken(pool, finalists(pool)), jnp.array(True))
+    else:
+        pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
+    return _taken(pool, jnp.argmax(pool.value))
+
+
+def _taken(pool: Walker, index: Array) -> Walker:
+    return jax.tree.map(lambda field: field[index], pool)

@@ -45,8 +45,8 @@ class Pair(NamedTuple):
         shares = [jnp.exp(x) for x in logs]
         kl = jnp.where(shares[0] > 0, shares[0] * (logs[0] - log_prior[self.first]), 0)
         kl += shares[1] * (logs[1] - log_prior[self.second])
-        arrays = map(jnp.stack, (shares, logs))
-        return Posterior(log_prior, *arrays, jnp.maximum(kl, 0), jnp.stack(self[:2]))
+        kl, indices = jnp.maximum(kl, 0), jnp.stack(self[:2])
+        return Posterior(log_prior, jnp.stack(shares), jnp.stack(logs), kl, indices)
 
 
 class _Scripted(Posterior):
@@ -71,7 +71,7 @@ def _priced(function: Callable[[Array], Array], kl: Array) -> tuple[Array, Array
 
 def _averaged_arrays(objective: Objective, models: Models) -> Array | None:
     """All that the objective averages, as rows; None if any depends on ρ or is in an inner loop."""
-    nested = []
+    nested: list[Array] = []
 
     def record(kl: Array) -> Array:
         rows, outer = [jnp.zeros((0, models.count))], get_opaque_trace_state()

@@ -15,6 +15,7 @@ from equinox.internal import unvmap_any
 from jax import Array
 
 from chernoff_lab.numerics.elementary import log
+from chernoff_lab.numerics.precision import FEW_MODELS
 from chernoff_lab.posteriors import mirror
 from chernoff_lab.posteriors.heats import DONE, RESTING, WALKING, chosen, race
 from chernoff_lab.posteriors.landscape import Landscape, Point, weights_of
@@ -144,5 +145,6 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
         ),
         jnp.zeros((len(ones), _PARTS, 0 if landscape.rows is None else len(landscape.rows))),
     )
-    best = race(functools.partial(_step, landscape, starts.bar), pool, _STEPS, tie)
+    one_heat = landscape.rows is not None and models.count > FEW_MODELS
+    best = race(functools.partial(_step, landscape, starts.bar), pool, _STEPS, tie, one_heat)
     return log(_weights(landscape, best, starts, models.log_prior))

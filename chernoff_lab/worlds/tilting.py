@@ -20,15 +20,13 @@ from chernoff_lab.laws.interpolated import Interpolated
 from chernoff_lab.numerics.devices import thread_count
 from chernoff_lab.numerics.legendre import optimal_tilt
 from chernoff_lab.numerics.noise import Noise
-from chernoff_lab.numerics.precision import Effort, Numbers, portable
+from chernoff_lab.numerics.precision import FEW_MODELS, Effort, Numbers, portable
 from chernoff_lab.worlds.drawing import Source
 
 _STEPS = np.array([0.4, 0.9, 1.5, 2.2, 3, 4, 5, 6, 7, 8, 9, 10.2, 11.6, 13.2])
 SCORES = np.concatenate([-_STEPS[::-1], [0], _STEPS])
 """Each rung aims at a gap whose Chernoff bound is exp(−score²/2). Negative ones, at bad luck."""
 UNTILTED = len(_STEPS)
-FEW_MODELS = 32
-"""Up to this many, what is worked out once for a run is compiled with little effort."""
 MOST_PRODUCTS, MOST_CLASSES = 64, 16
 
 
