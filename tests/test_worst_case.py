@@ -229,3 +229,31 @@ def test_the_worst_datasets_that_a_screen_clears_are_covered(bound):
         risks = risks.clip(0, 1)[~judge.screen.survivors(risks.clip(0, 1))]
         assert len(risks) > 100
         assert not np.any(judge.decide({"empirical_risk": risks}).outcome == Outcome.VIOLATED)
+
+
+def test_a_bound_that_is_concave_in_the_kl_against_the_gibbs_family():
+    """The search starts on a shallow slope here, which must not pass for convergence."""
+
+    def gap(kl, xp):
+        return xp.sqrt(2 * (kl + xp.log1p(kl / 0.05)) / 100)
+
+    @cl.bound
+    def claim(rho, models, n, delta):
+        return rho.mean(models.empirical_risk) + gap(rho.kl, jnp) + 0 * delta
+
+    _, risks, found = rulings(claim, Independent(laws.Gaussian(np.zeros(40))), 100, 0.05, 500)
+    weights = special.softmax(-np.geomspace(0.1, 1e3, 200)[:, None, None] * risks, -1)
+    kl = special.rel_entr(weights, 1 / 40).sum(-1)
+    worst = (-(weights * risks).sum(-1) - gap(kl, np))[kl.max(1) > 0.01].max(0)
+    assert 0.05 < np.mean(worst > 0.01) < 0.9
+    assert np.all(found.outcome[worst > 0.01] == Outcome.VIOLATED)
+
+
+def test_one_model_s_infinite_proxy_makes_no_trial_vacuous():
+    @cl.bound
+    def claim(rho, models, n, delta):
+        level = (rho.kl - jnp.log(delta)) / n
+        return rho.mean(models.empirical_risk) + jnp.sqrt(rho.mean(models.variance_proxy) * level)
+
+    world = Independent([laws.Gaussian(0, np.geomspace(0.3, 3, 8)), laws.Exponential()])
+    assert cl.verify(claim, world, 30, trials=1000, method="direct").vacuous == 0

@@ -23,11 +23,13 @@ from chernoff_lab.posteriors.points import ranked
 from chernoff_lab.posteriors.problem import Objective
 from chernoff_lab.posteriors.starts import Starts, in_nats, starts_for
 from chernoff_lab.worlds.models import Models
+from chernoff_lab.worlds.posterior import Posterior
 
 _STEPS = 5, 48
 _PARTS = 12  # of a mixture
-_CONVERGED = 0.05
-"""A walker stops when a step can gain only this share of its distance from a tie."""
+_SMALL, _TINY = 0.05, 1e-4
+"""A walker stops when a step gains a tiny share of its distance from a tie, or a small share that
+is under half of what the last one gained."""
 _FAR = 3.0
 """Or when it is so many nats from a violation, moving further off, and beaten by a point mass."""
 
@@ -37,6 +39,7 @@ class _Walker(NamedTuple):
     value: Array
     gradient: Point
     stride: Array
+    gain: Array
     saturated: Array
     """A saturated bound says little about where to go, so its first heading is taken at KL 0."""
     status: Array
@@ -50,62 +53,74 @@ class _Walker(NamedTuple):
         return self.gradient.kl
 
 
-def _step(landscape: Landscape, bar: Array, turn: Array, walker: _Walker) -> _Walker:
-    """Moves part of the way to π exp(∇/c); all the way, unless that has failed."""
-    heading, stride = landscape.heading(walker.gradient), walker.stride
+def _moved(
+    landscape: Landscape, starts: Starts, turn: Array, walker: _Walker
+) -> tuple[_Walker, Array]:
+    """The walker part of the way to π exp(∇/c), and what the whole way would gain if linear."""
+    heading, stride, (kl, old) = landscape.heading(walker.gradient), walker.stride, walker.point
     target = jax.lax.cond(
         turn == 0,
         lambda: walker.point,
         lambda: landscape.of_logits(landscape.logits(heading), heading),
     )
-    # The KL is convex, so that of the mixture is at most this.
-    point = jax.tree.map(
-        lambda old, new: jnp.where(stride == 1, new, old + stride * (new - old)),
-        walker.point,
-        target,
+    new, mixed = target.summary, stride < 1
+    between = jnp.clip(
+        (1 - stride) * old + stride * new, jnp.minimum(old, new), jnp.maximum(old, new)
     )
-    pretend = walker.saturated & (turn == 0)
-    value, gradient = jax.value_and_grad(landscape.height)(
-        point._replace(kl=jnp.where(pretend, 0, point.kl))
-    )
-    value = jnp.where(pretend, -2e300, ranked(value))
-    promised = walker.slope * (target.kl - walker.point.kl)
-    promised += walker.gradient.summary @ (target.summary - walker.point.summary)
-    gain = value - walker.value
     # Its start is the first part of the mixture. A full step leaves one part, and another adds one.
-    part = jnp.where(stride == 1, turn > 0, 1 + jnp.argmin(walker.parts[1:]))
-    now = jnp.arange(_PARTS) == part
+    now = jnp.arange(_PARTS) == jnp.where(mixed, 1 + jnp.argmin(walker.parts[1:]), turn > 0)
     moved = walker._replace(
-        point=point,
-        value=value,
-        gradient=gradient,
+        point=Point(target.kl, jnp.where(mixed, between, new)),
         stride=jnp.minimum(2 * stride, 1),
         parts=(1 - stride) * walker.parts + stride * now,
         headings=jnp.where(now[:, None], heading[: walker.headings.shape[1]], walker.headings),
     )
+
+    def mixture_kl() -> Array:
+        weights = _weights(landscape, moved, starts)
+        return jnp.where(mixed, Posterior.of(weights, log(weights), starts.log_prior).kl, target.kl)
+
+    # That needs the weights. But most margins are convex, and then no full step fails.
+    needed = unvmap_any(mixed & (walker.status == WALKING))
+    point = moved.point._replace(kl=jax.lax.cond(needed, mixture_kl, lambda: target.kl))
+    promised = walker.slope * (target.kl - kl) + jnp.sum(walker.gradient.summary * (new - old))
+    return moved._replace(point=point), promised
+
+
+def _step(landscape: Landscape, starts: Starts, turn: Array, walker: _Walker) -> _Walker:
+    """Moves all the way to π exp(∇/c), or part of it if that has failed. Turn 0 only looks."""
+    moved, promised = _moved(landscape, starts, turn, walker)
+    pretend, walking = walker.saturated & (turn == 0), walker.status == WALKING
+    value, gradient = jax.value_and_grad(landscape.height)(
+        moved.point._replace(kl=jnp.where(pretend, 0, moved.point.kl))
+    )
+    value = jnp.where(pretend, -2e300, ranked(value))
+    gain, begun = jnp.maximum(promised, value - walker.value), walker.value > -1e300
+    moved = moved._replace(value=value, gradient=gradient, gain=jnp.where(begun, gain, 0))
+
     # After a step that went too far, a parabola through what was seen gives the next stride.
-    share = gain / (stride * promised)
-    shorter = stride * jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
+    share = (value - walker.value) / (walker.stride * promised)
+    shorter = jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
     overshot = (share < 0.3) & (share > 0) & ((value > 0) == (walker.value > 0))
-    walking = walker.status == WALKING
-    better = (gain > 0) & ~overshot & walking
-    best = chosen(better, moved, walker._replace(stride=jnp.where(walking, shorter, stride)))
+    better = (value > walker.value) & ~overshot & walking
+    best = chosen(
+        better, moved, walker._replace(stride=walker.stride * jnp.where(walking, shorter, 1))
+    )
 
     # A margin below zero also rises as ρ moves to models of smaller scale, which gains nothing.
     before, after = (in_nats(each.value, each.slope) for each in (walker, best))
-    receding = (after < before) & (after < -_FAR) & (best.value < bar)
-    converged = jnp.maximum(promised, gain) < _CONVERGED * jnp.abs(best.value)
+    receding = (after < before) & (after < -_FAR) & (best.value < starts.bar)
+    converged = gain < jnp.where(gain < walker.gain / 2, _SMALL, _TINY) * jnp.abs(best.value)
     stopped = (best.stride < 1e-4) | (best.parts[1:] > 0).all() & (landscape.rows is not None)
-    done = (converged | receding) & (walker.value > -1e300) | stopped
-    # In its heat, a walker makes one move.
-    status = jnp.where(done, DONE, RESTING * (better & (turn > 0) & (turn < _STEPS[0])))
+    resting = better & (turn > 0) & (turn < _STEPS[0])  # in its heat, a walker makes one move
+    status = jnp.where((converged | receding) & begun | stopped, DONE, RESTING * resting)
     return best._replace(status=jnp.where(walking, status, walker.status))
 
 
-def _weights(landscape: Landscape, walker: _Walker, starts: Starts, log_prior: Array) -> Array:
+def _weights(landscape: Landscape, walker: _Walker, starts: Starts) -> Array:
     if landscape.rows is None:
         return walker.point.summary
-    pairs = len(starts.pairs.first)
+    pairs, log_prior = len(starts.pairs.first), starts.log_prior
     pair = jax.tree.map(lambda x: x[jnp.minimum(walker.start, pairs - 1)], starts.pairs)
     shares, models = pair.posterior(log_prior).shares, jnp.arange(len(log_prior))
     few = shares[0] * (models == pair.first) + shares[1] * (models == pair.second)
@@ -136,7 +151,7 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
     )
     ones = jnp.ones(len(points.kl))
     pool = _Walker(
-        *(points, -jnp.inf * ones, jax.tree.map(jnp.zeros_like, points), ones),
+        *(points, -jnp.inf * ones, jax.tree.map(jnp.zeros_like, points), ones, 0 * ones),
         *(
             starts.saturated,
             jnp.full(len(ones), WALKING, int),
@@ -146,5 +161,5 @@ def search(objective: Objective, models: Models, gain: Array, freeform: bool) ->
         jnp.zeros((len(ones), _PARTS, 0 if landscape.rows is None else len(landscape.rows))),
     )
     one_heat = landscape.rows is not None and models.count > FEW_MODELS
-    best = race(functools.partial(_step, landscape, starts.bar), pool, _STEPS, tie, one_heat)
-    return log(_weights(landscape, best, starts, models.log_prior))
+    best = race(functools.partial(_step, landscape, starts), pool, _STEPS, tie, one_heat)
+    return log(_weights(landscape, best, starts))

@@ -1,5 +1,6 @@
 """A real loss matrix as a population."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from chernoff_lab.worlds.tilting import SCORES, Ladder, Tilting
 from chernoff_lab.worlds.world import World, one_batch
 
 _LEVELS = 2**16 - 1
+_SHORT = 1024
 _WIDE, _LARGE = 32, 2**18  # the models, or cells, from which a sketch is worth compiling
 
 
@@ -104,5 +106,8 @@ class LossTable(World):
         ladder = Ladder(*(np.hstack(parts) for parts in zip(ladder, blend, strict=True)))
         weights = np.float64(1) if self.weights is None else self.weights
         rows = TiltedRows.of(self.table, columns, weights, ladder.tilts)
-        width = max(len(table) // 2048, 64)  # with direct sums, each trial weighs every row
-        return Tilting(n, ladder, [self._source(rows, n)], False, blend=self.prior, width=width)
+        source = self._source(rows, n)
+        if len(table) > _SHORT:  # direct sums hold a chance for every trial and row, used or not
+            source = dataclasses.replace(source, ways=(bool(source.direct),))
+        width = max(len(table) // 8 * any(source.ways), 64)
+        return Tilting(n, ladder, [source], False, blend=self.prior, width=width)
