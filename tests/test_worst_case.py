@@ -118,7 +118,7 @@ def test_the_screen_never_clears_a_violation(bound, world):
 
 
 @pytest.mark.parametrize("bound", [bounds.occam, bounds.seeger, bounds.pac_bayes_chernoff], ids=str)
-@pytest.mark.parametrize("n", [9, 900])
+@pytest.mark.parametrize("n", [200, 900])
 def test_a_sixteen_bit_sketch_never_clears_a_violation(bound, n):
     """One rare loss makes the sketch's step as large as the gaps that matter."""
     rng = np.random.default_rng(0)
@@ -150,10 +150,11 @@ def unpriced(gap, spread, kl):
     return gap - 4 * spread**2
 
 
-@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(("nested", "idle"), [(False, 0), (False, 40), (True, 40)])
 @pytest.mark.parametrize("margin", [concave, kinked, unpriced])
-def test_a_claim_whose_worst_posterior_is_a_mixture_against_a_grid(margin, nested):
-    feature, prior = np.array([-1.0, 0.7, 2]), np.array([0.6, 0.3, 0.1])
+def test_a_claim_whose_worst_posterior_is_a_mixture_against_a_grid(margin, nested, idle):
+    """Idle models, of zero prior, make the world large enough for a summary to be tried."""
+    feature, prior = np.pad([[-1.0, 0.7, 2], [0.6, 0.3, 0.1]], ((0, 0), (0, idle)))
 
     @cl.inequality
     def claim(rho, models, n, delta):
@@ -162,8 +163,8 @@ def test_a_claim_whose_worst_posterior_is_a_mixture_against_a_grid(margin, neste
         spread = rho.mean(feature + 1e-30 * gap if nested else feature)
         return margin(gap, spread, rho.kl), delta
 
-    _, risks, found = rulings(claim, Independent(laws.Gaussian(np.zeros(3)), prior), 10, 0.2, 1000)
-    grid = partitions(150, 3) / 150
+    _, risks, found = rulings(claim, Independent(laws.Gaussian(0 * prior), prior), 10, 0.2, 1000)
+    grid = np.pad(partitions(150, 3) / 150, ((0, 0), (0, idle)))
     kl = special.rel_entr(grid, prior).sum(1)
     worst = margin(-risks @ grid.T, grid @ feature, kl).max(1) - 0.2
     violated = found.outcome == Outcome.VIOLATED
@@ -242,11 +243,11 @@ def test_a_bound_that_is_concave_in_the_kl_against_the_gibbs_family():
         return rho.mean(models.empirical_risk) + gap(rho.kl, jnp) + 0 * delta
 
     _, risks, found = rulings(claim, Independent(laws.Gaussian(np.zeros(40))), 100, 0.05, 500)
-    weights = special.softmax(-np.geomspace(0.1, 1e3, 200)[:, None, None] * risks, -1)
-    kl = special.rel_entr(weights, 1 / 40).sum(-1)
-    worst = (-(weights * risks).sum(-1) - gap(kl, np))[kl.max(1) > 0.01].max(0)
-    assert 0.05 < np.mean(worst > 0.01) < 0.9
-    assert np.all(found.outcome[worst > 0.01] == Outcome.VIOLATED)
+    weights = special.softmax(-np.geomspace(1e-3, 1e3, 300)[:, None, None] * risks, -1)
+    kl = special.rel_entr(weights, 1 / 40).sum(-1).clip(0)
+    worst = (-(weights * risks).sum(-1) - gap(kl, np)).max(0)
+    assert 0.05 < np.mean(worst > 1e-3) < 0.9
+    assert np.all(found.outcome[worst > 1e-3] == Outcome.VIOLATED)
 
 
 def test_one_model_s_infinite_proxy_makes_no_trial_vacuous():

@@ -19,8 +19,8 @@ def block_shape(cells: int, quick: bool) -> tuple[int, int]:
     rows, most = tiling(cells)[0], 1024 if jax.default_backend() == "cpu" else 2**16
     if not quick or cells > 4096:
         return min(max(rows // 8, 1), most), 1
-    tile = min(rows // 2, most)
-    tiles = min(most // tile, 4)
+    tile = min(rows // 4, most)
+    tiles = min(most // tile, 8)
     return tiles * tile, tiles
 
 

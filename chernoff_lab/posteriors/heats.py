@@ -25,16 +25,9 @@ def chosen(condition: Array, new: Walker, old: Walker) -> Walker:
 
 
 def race(
-    step: Callable[[Array, Walker], Walker],
-    pool: Walker,
-    steps: tuple[int, int],
-    tie: Array,
-    one_heat: bool = False,
+    step: Callable[[Array, Walker], Walker], pool: Walker, steps: tuple[int, int], tie: Array
 ) -> Walker:
-    """The best walker, after at most so many `steps` in its heat, and more in the final.
-
-    Heats as wide as the final share its code. `one_heat` runs sooner, and compiles `step` twice.
-    """
+    """The walkers, after at most so many `steps` in their heats, and more in the final."""
     heats = len(pool.value) // _LANES
 
     def walk(walkers: Walker, final: Array) -> Walker:
@@ -62,16 +55,7 @@ def race(
     def heat(index: Array, pool: Walker) -> Walker:
         final, own = index == heats, index * _LANES + jnp.arange(_LANES)
         lanes = jax.lax.cond(final, lambda: finalists(pool), lambda: own)
-        walkers = walk(_taken(pool, lanes), final)
+        walkers = walk(jax.tree.map(lambda field: field[lanes], pool), final)
         return jax.tree.map(lambda field, new: field.at[lanes].set(new), pool, walkers)
 
-    if one_heat:
-        pool = walk(pool, jnp.array(False))
-        pool = walk(_taken(pool, finalists(pool)), jnp.array(True))
-    else:
-        pool = jax.lax.fori_loop(0, heats + 1, heat, pool)
-    return _taken(pool, jnp.argmax(pool.value))
-
-
-def _taken(pool: Walker, index: Array) -> Walker:
-    return jax.tree.map(lambda field: field[index], pool)
+    return jax.lax.fori_loop(0, heats + 1, heat, pool)

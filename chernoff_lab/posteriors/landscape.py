@@ -95,15 +95,16 @@ def _averaged_arrays(objective: Objective, models: Models) -> Array | None:
 
 
 class Landscape:
-    def __init__(self, objective: Objective, models: Models, freeform: bool) -> None:
+    def __init__(self, objective: Objective, models: Models, summarised: bool) -> None:
         self.objective, self.models = objective, models
-        self.rows = rows = None if freeform else _averaged_arrays(objective, models)
+        self.rows = rows = _averaged_arrays(objective, models) if summarised else None
         live = models.log_prior > -jnp.inf
         self._log_prior = jnp.where(live, models.log_prior, ABSENT)
         if rows is not None:
             tamed = jnp.where(live, rows, rows[:, jnp.argmax(live), None])
             tamed = jnp.where(jnp.isnan(tamed), _INFINITE, jnp.clip(tamed, -_INFINITE, _INFINITE))
             self._table = jnp.vstack([tamed, self._log_prior, jnp.ones(models.count)])
+            self._columns = _transposed(self._table)
             self._range = self._table.min(1)[:-2], self._table.max(1)[:-2]
 
     def height(self, point: Point) -> Array:
@@ -154,7 +155,7 @@ class Landscape:
             total, prior_term = weights.sum(), weights @ self._log_prior
             mean = summary = weights / total
         else:
-            sums = self._table @ weights
+            sums = (weights @ self._columns)[: len(self._table)]
             prior_term, total = sums[-2:]
             mean = jnp.clip(sums[:-2] / total, *self._range)  # a mean of risks stays a risk
             summary = jnp.where(jnp.abs(mean) > _MOST_FINITE, mean * jnp.inf, mean)
@@ -180,6 +181,16 @@ class Landscape:
         if self.rows is None:
             return self._log_prior + heading
         return jnp.append(heading, jnp.array([1.0, 0.0])) @ self._table
+
+
+def _transposed(table: Array) -> Array:
+    """Padded to a CPU's vector, and built by selection: XLA transposes one number at a time."""
+    if len(table) > 8:
+        return table.T
+    columns = jnp.zeros((table.shape[1], 8))
+    for place, row in enumerate(table):
+        columns = jnp.where(jnp.arange(8) == place, row[:, None], columns)
+    return columns
 
 
 def _unscaled(logits: Array) -> Array:

@@ -99,7 +99,8 @@ def ascend(objective: Objective, models: Models, gain: Array, starts: Starts, ti
     pool = _Walker(
         shares, -jnp.inf * ones, ones, 0 * shares, ones, jnp.full(len(ones), WALKING, int)
     )
-    best = race(functools.partial(_step, objective, models), pool, _STEPS, tie).shares
+    pool = race(functools.partial(_step, objective, models), pool, _STEPS, tie)
+    best = pool.shares[jnp.argmax(pool.value)]
     if models.count > 4:
         return best
     exchanged = jax.vmap(functools.partial(_exchanged, objective, models))

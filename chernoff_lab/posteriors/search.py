@@ -4,6 +4,9 @@ If the objective depends on ρ through the KL and some averages, a maximiser has
 ρ ∝ π exp(∇/c), where ∇ is the gradient with the KL held fixed and c the price of a nat of KL.
 The search iterates that map from several starts. An objective of any other shape is left to
 `mirror`.
+
+Most margins are convex in the KL and the averages. Every step then gains, and can be taken on a
+summary of ρ. Where one fails, the search is done again on the weights, and may go part of the way.
 """
 
 import functools
@@ -26,7 +29,6 @@ from chernoff_lab.worlds.models import Models
 from chernoff_lab.worlds.posterior import Posterior
 
 _STEPS = 5, 48
-_PARTS = 12  # of a mixture
 _SMALL, _TINY = 0.05, 1e-4
 """A walker stops when a step gains a tiny share of its distance from a tie, or a small share that
 is under half of what the last one gained."""
@@ -43,53 +45,36 @@ class _Walker(NamedTuple):
     saturated: Array
     """A saturated bound says little about where to go, so its first heading is taken at KL 0."""
     status: Array
-    # Its weights are not kept: they are a mixture, in `parts`, of its start and its `headings`.
+    # A summary does not hold the weights. They are those of its start or, if that is −1, heading.
     start: Array
-    parts: Array
-    headings: Array
+    heading: Array
 
     @property
     def slope(self) -> Array:
         return self.gradient.kl
 
 
-def _moved(
-    landscape: Landscape, starts: Starts, turn: Array, walker: _Walker
-) -> tuple[_Walker, Array]:
-    """The walker part of the way to π exp(∇/c), and what the whole way would gain if linear."""
+def _moved(landscape: Landscape, turn: Array, walker: _Walker) -> tuple[_Walker, Array]:
+    """The walker a stride of the way to π exp(∇/c), and what the whole way would gain if linear."""
     heading, stride, (kl, old) = landscape.heading(walker.gradient), walker.stride, walker.point
-    target = jax.lax.cond(
+    point = jax.lax.cond(
         turn == 0,
         lambda: walker.point,
         lambda: landscape.of_logits(landscape.logits(heading), heading),
     )
-    new, mixed = target.summary, stride < 1
-    between = jnp.clip(
-        (1 - stride) * old + stride * new, jnp.minimum(old, new), jnp.maximum(old, new)
-    )
-    # Its start is the first part of the mixture. A full step leaves one part, and another adds one.
-    now = jnp.arange(_PARTS) == jnp.where(mixed, 1 + jnp.argmin(walker.parts[1:]), turn > 0)
-    moved = walker._replace(
-        point=Point(target.kl, jnp.where(mixed, between, new)),
-        stride=jnp.minimum(2 * stride, 1),
-        parts=(1 - stride) * walker.parts + stride * now,
-        headings=jnp.where(now[:, None], heading[: walker.headings.shape[1]], walker.headings),
-    )
-
-    def mixture_kl() -> Array:
-        weights = _weights(landscape, moved, starts)
-        return jnp.where(mixed, Posterior.of(weights, log(weights), starts.log_prior).kl, target.kl)
-
-    # That needs the weights. But most margins are convex, and then no full step fails.
-    needed = unvmap_any(mixed & (walker.status == WALKING))
-    point = moved.point._replace(kl=jax.lax.cond(needed, mixture_kl, lambda: target.kl))
-    promised = walker.slope * (target.kl - kl) + jnp.sum(walker.gradient.summary * (new - old))
-    return moved._replace(point=point), promised
+    promised = walker.slope * (point.kl - kl)
+    promised += jnp.sum(walker.gradient.summary * (point.summary - old))
+    if landscape.rows is not None:
+        start = jnp.where(turn == 0, walker.start, -1)
+        return walker._replace(point=point, start=start, heading=heading), promised
+    weights = (1 - stride) * old + stride * point.summary
+    point = Point(Posterior.of(weights, log(weights), landscape.models.log_prior).kl, weights)
+    return walker._replace(point=point, stride=jnp.minimum(2 * stride, 1)), promised
 
 
-def _step(landscape: Landscape, starts: Starts, turn: Array, walker: _Walker) -> _Walker:
-    """Moves all the way to π exp(∇/c), or part of it if that has failed. Turn 0 only looks."""
-    moved, promised = _moved(landscape, starts, turn, walker)
+def _step(landscape: Landscape, bar: Array, turn: Array, walker: _Walker) -> _Walker:
+    """Turn 0 only looks. A step that fails leaves a shorter stride."""
+    moved, promised = _moved(landscape, turn, walker)
     pretend, walking = walker.saturated & (turn == 0), walker.status == WALKING
     value, gradient = jax.value_and_grad(landscape.height)(
         moved.point._replace(kl=jnp.where(pretend, 0, moved.point.kl))
@@ -97,69 +82,72 @@ def _step(landscape: Landscape, starts: Starts, turn: Array, walker: _Walker) ->
     value = jnp.where(pretend, -2e300, ranked(value))
     gain, begun = jnp.maximum(promised, value - walker.value), walker.value > -1e300
     moved = moved._replace(value=value, gradient=gradient, gain=jnp.where(begun, gain, 0))
-
-    # After a step that went too far, a parabola through what was seen gives the next stride.
     share = (value - walker.value) / (walker.stride * promised)
-    shorter = jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
     overshot = (share < 0.3) & (share > 0) & ((value > 0) == (walker.value > 0))
     better = (value > walker.value) & ~overshot & walking
-    best = chosen(
-        better, moved, walker._replace(stride=walker.stride * jnp.where(walking, shorter, 1))
-    )
+    best = chosen(better, moved, walker)
 
     # A margin below zero also rises as ρ moves to models of smaller scale, which gains nothing.
     before, after = (in_nats(each.value, each.slope) for each in (walker, best))
-    receding = (after < before) & (after < -_FAR) & (best.value < starts.bar)
+    receding = (after < before) & (after < -_FAR) & (best.value < bar)
     converged = gain < jnp.where(gain < walker.gain / 2, _SMALL, _TINY) * jnp.abs(best.value)
-    stopped = (best.stride < 1e-4) | (best.parts[1:] > 0).all() & (landscape.rows is not None)
+    done = (converged | receding) & begun
+    # A parabola through what was seen gives the next stride.
+    shorter = jnp.where(share < 0.3, jnp.maximum(0.5 / (1 - share), 0.02), 0.25)
+    stride = best.stride * jnp.where(walking & ~better & ~done, shorter, 1)
+    done |= stride < (1e-4 if landscape.rows is None else 1)
     resting = better & (turn > 0) & (turn < _STEPS[0])  # in its heat, a walker makes one move
-    status = jnp.where((converged | receding) & begun | stopped, DONE, RESTING * resting)
-    return best._replace(status=jnp.where(walking, status, walker.status))
+    status = jnp.where(walking, jnp.where(done, DONE, RESTING * resting), walker.status)
+    return best._replace(stride=stride, status=status)
 
 
-def _weights(landscape: Landscape, walker: _Walker, starts: Starts) -> Array:
-    if landscape.rows is None:
-        return walker.point.summary
-    pairs, log_prior = len(starts.pairs.first), starts.log_prior
-    pair = jax.tree.map(lambda x: x[jnp.minimum(walker.start, pairs - 1)], starts.pairs)
-    shares, models = pair.posterior(log_prior).shares, jnp.arange(len(log_prior))
-    few = shares[0] * (models == pair.first) + shares[1] * (models == pair.second)
-
-    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        parts, weights = state
-        turn, part = jnp.argmax(parts), parts.max()
-        spread = starts.spread(jnp.maximum(walker.start - pairs, 0))
-        logits = jnp.where(turn == 0, spread, landscape.logits(walker.headings[turn]))
-        return parts.at[turn].set(0), weights + jnp.where(part > 0, part * weights_of(logits), 0)
-
-    own = walker.parts[0] * (walker.start < pairs)
-    state = walker.parts.at[0].add(-own), own * few
-    return jax.lax.while_loop(lambda state: unvmap_any(state[0] > 0), add, state)[1]
-
-
-def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
-    """The logits of the best posterior found. `gain` is what makes a model attractive, roughly."""
-    landscape = Landscape(objective, models, freeform)
-    starts = starts_for(landscape, gain)
-    tie = 1e-11 * (jnp.abs(gain) + jnp.abs(models.risk)).max()
-    if freeform:
-        return log(mirror.ascend(objective, models, gain, starts, tie))
+def _walk(landscape: Landscape, starts: Starts, tie: Array) -> tuple[Array, Array]:
+    """The best weights found, and whether some step failed."""
     points = jax.tree.map(
         lambda *parts: jnp.concatenate(parts),
         jax.vmap(landscape.of_pair)(starts.pairs),
         jax.vmap(landscape.of_logits)(starts.all_spread()),
     )
-    ones = jnp.ones(len(points.kl))
+    count, summarised = len(points.kl), landscape.rows is not None
+    ones, flat = jnp.ones(count), jax.tree.map(jnp.zeros_like, points)
     pool = _Walker(
-        *(points, -jnp.inf * ones, jax.tree.map(jnp.zeros_like, points), ones, 0 * ones),
+        *(points, -jnp.inf * ones, flat, ones, 0 * ones, starts.saturated),
         *(
-            starts.saturated,
-            jnp.full(len(ones), WALKING, int),
-            jnp.arange(len(ones)),
-            jnp.zeros((len(ones), _PARTS)),
+            jnp.full(count, WALKING, int),
+            jnp.arange(count),
+            flat.summary[:, : None if summarised else 0],
         ),
-        jnp.zeros((len(ones), _PARTS, 0 if landscape.rows is None else len(landscape.rows))),
     )
-    one_heat = landscape.rows is not None and models.count > FEW_MODELS
-    best = race(functools.partial(_step, landscape, starts), pool, _STEPS, tie, one_heat)
-    return log(_weights(landscape, best, starts))
+    pool = race(functools.partial(_step, landscape, starts.bar), pool, _STEPS, tie)
+    best = jax.tree.map(lambda field: field[jnp.argmax(pool.value)], pool)
+    weights = best.point.summary
+    if summarised:
+        pairs = len(starts.pairs.first)
+        pair = jax.tree.map(lambda x: x[jnp.clip(best.start, 0, pairs - 1)], starts.pairs)
+        shares, models = pair.posterior(starts.log_prior).shares, jnp.arange(len(starts.gain))
+        few = shares[0] * (models == pair.first) + shares[1] * (models == pair.second)
+        spread = starts.spread(jnp.maximum(best.start - pairs, 0))
+        logits = jnp.where(best.start < 0, landscape.logits(best.heading), spread)
+        weights = jnp.where((best.start < 0) | (best.start >= pairs), weights_of(logits), few)
+    return weights, jnp.any(pool.stride < 1)
+
+
+def search(objective: Objective, models: Models, gain: Array, freeform: bool) -> Array:
+    """The logits of the best posterior found. `gain` is what makes a model attractive, roughly."""
+    landscape = Landscape(objective, models, summarised=not freeform)
+    starts = starts_for(landscape, gain)
+    tie = 1e-11 * (jnp.abs(gain) + jnp.abs(models.risk)).max()
+    if freeform:
+        return log(mirror.ascend(objective, models, gain, starts, tie))
+
+    def on_weights() -> Array:
+        return _walk(Landscape(objective, models, summarised=False), starts, tie)[0]
+
+    if landscape.rows is None or models.count <= FEW_MODELS:
+        return log(on_weights())
+    weights, failed = _walk(landscape, starts, tie)
+    return log(
+        jax.lax.cond(
+            unvmap_any(failed), lambda: jnp.where(failed, on_weights(), weights), lambda: weights
+        )
+    )
