@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import jax
 import numpy as np
 
 from chernoff_lab.coverage.judge import Judge
 from chernoff_lab.coverage.tilted.aim import tilted_sampler, tilting_for
+from chernoff_lab.numerics.programs import remembered
 from chernoff_lab.worlds.drawing import Depth
 from chernoff_lab.worlds.tilting import Proposal
 
@@ -22,12 +24,19 @@ def _tilt(judge: Judge) -> None:
 
 @contextmanager
 def compiling_ahead(judge: Judge, method: str) -> Iterator[None]:
-    """Any error is dropped here: the run meets it again, if it gets that far."""
+    """Only the first run of its shape. An error is dropped: the run meets it, if it gets there."""
     world = judge.world
     small = world.count * len(getattr(world, "table", range(64))) <= _MOST_CELLS
+
+    def begin() -> None:
+        pool.submit(judge.decide, {"empirical_risk": world.truth("risk")[None]})
+        if method == "tilted" or (method == "auto" and world.count > 1):
+            pool.submit(_tilt, judge)
+
     with ThreadPoolExecutor(2) as pool:
         if small and judge.plain and judge.depth is Depth.SUMS and not judge.untiltable:
-            pool.submit(judge.decide, {"empirical_risk": world.truth("risk")[None]})
-            if method == "tilted" or (method == "auto" and world.count > 1):
-                pool.submit(_tilt, judge)
+            shape = type(world), jax.tree.structure(world.law), world.count
+            remembered(
+                ("ahead", judge.reading, judge.rule.name, method, shape), begin, lasting=True
+            )
         yield
