@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import jax
 import numpy as np
 
 from chernoff_lab.coverage.judge import Judge
@@ -35,7 +34,7 @@ def compiling_ahead(judge: Judge, method: str) -> Iterator[None]:
 
     with ThreadPoolExecutor(2) as pool:
         if small and judge.plain and judge.depth is Depth.SUMS and not judge.untiltable:
-            shape = type(world), jax.tree.structure(world.law), world.count
+            shape = type(world), world.law.name, world.count
             remembered(
                 ("ahead", judge.reading, judge.rule.name, method, shape), begin, lasting=True
             )
