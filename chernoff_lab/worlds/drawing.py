@@ -167,7 +167,11 @@ def _examples(source: Source, key: Array, numbers: Array, n: int) -> Array:
     trials = numbers[:, None, None]
     origin, noise = source.aimed(key, trials), Noise(key, trials, source.models, positions)
     common = _common(origin, key, trials, positions, _GROUP)
-    lanes = jnp.stack(_losses(origin, noise, common, min(n, _GROUP)), 2)
+    losses = _losses(origin, noise, common, min(n, _GROUP))
+    lanes = jnp.zeros((*noise.shape[:2], len(losses), noise.shape[2]))
+    for lane, loss in enumerate(losses):  # fused with `stack`, the generator would not vectorise
+        loss = jnp.broadcast_to(loss, noise.shape).astype(float)
+        lanes = jax.lax.dynamic_update_index_in_dim(lanes, loss, lane, 2)
     return lanes.reshape(len(numbers), -1, len(source.models))[:, :n]
 
 
