@@ -34,7 +34,7 @@ def compiling_ahead(judge: Judge, method: str) -> Iterator[None]:
 
     with ThreadPoolExecutor(2) as pool:
         if small and judge.plain and judge.depth is Depth.SUMS and not judge.untiltable:
-            shape = type(world), world.law.name, world.count
+            shape = type(world).__name__, world.law.name, world.count
             remembered(
                 ("ahead", judge.reading, judge.rule.name, method, shape), begin, lasting=True
             )
